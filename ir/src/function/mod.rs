@@ -1,0 +1,140 @@
+//! A function's body: its storage, and every way to read and change it.
+//!
+//! The methods keep these invariants, so that no pass has to:
+//!
+//! - each value lists its uses, and each block the edges into it;
+//! - a phi has one operand for each edge into its block, in the same order. A new edge brings
+//!   poison until it is given a value, and an edge that goes takes its operands along;
+//! - an edge belongs to its terminator, so moving a terminator to another block changes no phi.
+
+mod clone;
+mod edges;
+mod layout;
+mod loop_attrs;
+mod ops;
+mod values;
+
+pub use clone::CloneMap;
+pub use edges::Edge;
+pub use layout::InsertPoint;
+pub use loop_attrs::{LoopAttrs, LoopHints, LoopOrigin};
+pub use values::{Use, ValueDef};
+
+use crate::entity::Arena;
+use crate::{Block, Constant, Loc, Name, Op, Origin, Region, Signature, SourcePosition, Type, Value};
+use layout::{BlockData, RegionData};
+use ops::OpData;
+use rustc_hash::FxHashMap;
+use values::ValueData;
+
+/// The body of a function. It refers to nothing outside itself but by name.
+#[derive(Clone, Debug)]
+pub struct Function {
+    name: Name,
+    signature: Signature,
+    entry_count: Option<u64>,
+    origins: Vec<Origin>,
+    ops: Arena<Op, OpData>,
+    blocks: Arena<Block, BlockData>,
+    regions: Arena<Region, RegionData>,
+    values: Arena<Value, ValueData>,
+    constants: Vec<Constant>,
+    constant_values: FxHashMap<(Type, Constant), Value>,
+    /// Regions other than the body that are alive, so that walks of a plain CFG need not look for them.
+    nested_regions: usize,
+}
+
+impl Function {
+    /// A function with an empty entry block, whose arguments are the parameters.
+    pub fn new(name: Name, signature: Signature) -> Self {
+        let params: Vec<Type> = signature.params.iter().map(|param| param.ty).collect();
+        let mut func = Self {
+            name,
+            signature,
+            entry_count: None,
+            origins: Vec::new(),
+            ops: Arena::new(),
+            blocks: Arena::new(),
+            regions: Arena::new(),
+            values: Arena::new(),
+            constants: Vec::new(),
+            constant_values: FxHashMap::default(),
+            nested_regions: 0,
+        };
+        func.create_region(None, &params);
+        func
+    }
+
+    /// The name of its symbol.
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    /// How it is called.
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    /// Changes the signature. The caller brings the entry block's arguments and the returns into line.
+    pub fn set_signature(&mut self, signature: Signature) {
+        self.signature = signature;
+    }
+
+    /// The values of the parameters.
+    pub fn params(&self) -> &[Value] {
+        self.block_args(self.entry())
+    }
+
+    /// How often training called it; none without a profile.
+    pub fn entry_count(&self) -> Option<u64> {
+        self.entry_count
+    }
+
+    /// Records how often training called it.
+    pub fn set_entry_count(&mut self, count: Option<u64>) {
+        self.entry_count = count;
+    }
+
+    /// The source functions that its locations are relative to. The first is its own.
+    pub fn origins(&self) -> &[Origin] {
+        &self.origins
+    }
+
+    /// The location of a line and column in the source function that starts at `origin`.
+    pub fn locate(&mut self, origin: &Origin, line: u32, column: u32) -> Loc {
+        let index = self.origins.iter().rposition(|known| known == origin).unwrap_or(self.origins.len());
+        let Ok(number) = u16::try_from(index + 1) else { return Loc::UNKNOWN };
+        if index == self.origins.len() {
+            self.origins.push(origin.clone());
+        }
+        let column = u16::try_from(column).unwrap_or(0);
+        Loc { origin: number, column, line_offset: line.wrapping_sub(origin.line) as i32 }
+    }
+
+    /// The source function that `loc` lies in.
+    pub fn origin(&self, loc: Loc) -> Option<&Origin> {
+        self.origins.get(usize::from(loc.origin).checked_sub(1)?)
+    }
+
+    /// The file, line and column of `loc`.
+    pub fn position(&self, loc: Loc) -> Option<SourcePosition> {
+        let origin = self.origin(loc)?;
+        let line = origin.line.wrapping_add_signed(loc.line_offset);
+        Some(SourcePosition { file: origin.file.clone(), line, column: loc.column.into() })
+    }
+
+    /// An upper bound of the indexes of its values, for sizing dense tables.
+    pub fn value_capacity(&self) -> usize {
+        self.values.len()
+    }
+
+    /// An upper bound of the indexes of its operations.
+    pub fn op_capacity(&self) -> usize {
+        self.ops.len()
+    }
+
+    /// An upper bound of the indexes of its blocks.
+    pub fn block_capacity(&self) -> usize {
+        self.blocks.len()
+    }
+}

@@ -1,0 +1,42 @@
+//! The SSA intermediate representation of hopt, with its text forms and profile data.
+//!
+//! A [`Module`] holds a [`SymbolTable`] and the bodies of its functions. A [`Function`] owns its
+//! operations, blocks, regions and values, and hands out `u32` handles to them. A [`Builder`]
+//! creates operations at a cursor.
+
+pub mod analysis;
+mod attr;
+mod builder;
+mod constant;
+pub mod dialect;
+mod entity;
+mod flags;
+mod function;
+mod location;
+mod module;
+mod name;
+mod opcode;
+mod predicate;
+pub mod profile;
+mod signature;
+mod target;
+mod types;
+
+pub use attr::{
+    Access, AliasTag, AsmRegister, AtomicOrdering, Attr, CallSite, EncodedAsm, InlineAsm, RmwOperator, TagStep,
+};
+pub use builder::Builder;
+pub use constant::{Constant, sign_extend, truncate};
+pub use entity::{Block, Entity, EntityMap, Op, Region, Value};
+pub use flags::Flags;
+pub use function::{CloneMap, Edge, Function, InsertPoint, LoopAttrs, LoopHints, LoopOrigin, Use, ValueDef};
+pub use location::{Loc, Origin, SourcePosition};
+pub use module::{
+    Initializer, Linkage, Module, Relocation, StartupCall, Symbol, SymbolKind, SymbolTable, Variable, Visibility,
+};
+pub use name::Name;
+pub use opcode::{Effects, Opcode, Shape};
+pub use predicate::{FloatPredicate, IntPredicate};
+pub use signature::{FunctionAttrs, Param, ParamAttrs, Passing, Signature};
+pub use target::{Level, Target};
+pub use types::{Scalar, Type};

@@ -1,0 +1,248 @@
+//! Modules: symbols, data and function bodies.
+
+use crate::name::keywords;
+use crate::{Function, FunctionAttrs, Name, Signature};
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+/// A unit of compilation.
+///
+/// Bodies are kept apart from the symbols, so that passes can change many bodies at once while
+/// all of them read the one table.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Module {
+    /// The source file that it was compiled from, if that is known.
+    pub source_file: Option<Name>,
+    /// Every symbol that it defines or refers to.
+    pub symbols: SymbolTable,
+    /// The bodies of the functions that it defines, by name. Each also has a symbol.
+    pub functions: IndexMap<Name, Function, FxBuildHasher>,
+    /// Functions that run before `main`.
+    pub constructors: Vec<StartupCall>,
+    /// Functions that run at exit.
+    pub destructors: Vec<StartupCall>,
+}
+
+impl Module {
+    /// Adds a body, with a symbol for it unless it is declared already, and returns that symbol.
+    pub fn define(&mut self, func: Function) -> &mut Symbol {
+        let name = func.name().clone();
+        let declared = self.symbols.0.entry(name.clone());
+        let symbol = declared.or_insert_with(|| Symbol::function(name.clone(), func.signature().clone()));
+        self.functions.insert(name, func);
+        symbol
+    }
+
+    /// Whether this module provides `name`, rather than only referring to it.
+    pub fn defines(&self, name: &str) -> bool {
+        self.symbols.get(name).is_some_and(|symbol| match &symbol.kind {
+            SymbolKind::Function { .. } => self.functions.contains_key(name),
+            SymbolKind::Variable(variable) => variable.initializer.is_some(),
+            SymbolKind::Alias { .. } => true,
+        })
+    }
+}
+
+/// A constructor or destructor.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StartupCall {
+    /// The function to call.
+    pub function: Name,
+    /// Constructors with lower numbers run earlier, and destructors later. C's default is 65535.
+    pub priority: u32,
+}
+
+/// The symbols of a module, in the order in which they were added.
+#[derive(Clone, Debug, Default)]
+pub struct SymbolTable(IndexMap<Name, Symbol, FxBuildHasher>);
+
+impl SymbolTable {
+    /// Adds a symbol, in place of any earlier one of that name.
+    pub fn insert(&mut self, symbol: Symbol) {
+        self.0.insert(symbol.name.clone(), symbol);
+    }
+
+    /// The symbol called `name`.
+    pub fn get(&self, name: &str) -> Option<&Symbol> {
+        self.0.get(name)
+    }
+
+    /// The symbol called `name`, to change.
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut Symbol> {
+        self.0.get_mut(name)
+    }
+
+    /// Every symbol.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Symbol> {
+        self.0.values()
+    }
+
+    /// Every symbol, to change.
+    pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = &mut Symbol> {
+        self.0.values_mut()
+    }
+
+    /// Removes the symbols that `keep` rejects.
+    pub fn retain(&mut self, mut keep: impl FnMut(&Symbol) -> bool) {
+        self.0.retain(|_, symbol| keep(symbol));
+    }
+}
+
+/// A function, variable or alias.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Symbol {
+    name: Name,
+    /// What it names.
+    pub kind: SymbolKind,
+    /// How the linker treats it.
+    pub linkage: Linkage,
+    /// Whether other shared objects see it.
+    pub visibility: Visibility,
+    /// Whether it is known to resolve within the executable or shared object being linked.
+    pub dso_local: bool,
+    /// Whether it must be kept although nothing refers to it.
+    pub used: bool,
+    /// The section that it was assigned to, in place of the usual one.
+    pub section: Option<Name>,
+    /// A power of two that divides its address.
+    pub align: u32,
+}
+
+impl Symbol {
+    /// An external symbol with default settings.
+    pub fn new(name: Name, kind: SymbolKind) -> Self {
+        let (linkage, visibility) = (Linkage::External, Visibility::Default);
+        Self { name, kind, linkage, visibility, dso_local: false, used: false, section: None, align: 1 }
+    }
+
+    /// An external function about which nothing is promised.
+    pub fn function(name: Name, signature: Signature) -> Self {
+        Self::new(name, SymbolKind::Function { signature, attrs: FunctionAttrs::NONE })
+    }
+
+    /// Its name, which is also the linker's.
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    /// The variable that it names, if it names one.
+    pub fn variable(&self) -> Option<&Variable> {
+        if let SymbolKind::Variable(variable) = &self.kind { Some(variable) } else { None }
+    }
+
+    /// The attributes of the function that it names; none for other symbols.
+    pub fn function_attrs(&self) -> FunctionAttrs {
+        if let SymbolKind::Function { attrs, .. } = self.kind { attrs } else { FunctionAttrs::NONE }
+    }
+
+    /// Whether the linker may pick a different definition, so that this one says nothing about its behaviour.
+    pub fn is_replaceable(&self) -> bool {
+        matches!(self.linkage, Linkage::Weak | Linkage::Common)
+    }
+}
+
+/// What a symbol names.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SymbolKind {
+    /// Code. It is defined here if [`Module::functions`] has a body for it.
+    Function {
+        /// How it is called.
+        signature: Signature,
+        /// What it promises.
+        attrs: FunctionAttrs,
+    },
+    /// Data.
+    Variable(Variable),
+    /// Another name for an address within a symbol that this module defines.
+    Alias {
+        /// That symbol.
+        target: Name,
+        /// The distance from its start, in bytes.
+        offset: i64,
+    },
+}
+
+/// A global variable.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Variable {
+    /// In bytes. For a declaration this is only a lower bound.
+    pub size: u64,
+    /// Whether it is never written.
+    pub constant: bool,
+    /// Whether each thread has its own.
+    pub thread_local: bool,
+    /// Its first contents, if this module defines it.
+    pub initializer: Option<Initializer>,
+}
+
+impl Variable {
+    /// A writable variable that starts as `size` zero bytes.
+    pub fn zeroed(size: u64) -> Self {
+        Self { size, initializer: Some(Initializer::default()), ..Self::default() }
+    }
+}
+
+/// The first contents of a variable.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Initializer {
+    /// The leading bytes; the rest are zero, as are those under a relocation.
+    pub bytes: Vec<u8>,
+    /// The addresses among the bytes, in order of offset.
+    pub relocations: Vec<Relocation>,
+}
+
+/// Eight bytes of a variable that hold an address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Relocation {
+    /// Where they are in the variable.
+    pub offset: u64,
+    /// The symbol that they point into.
+    pub symbol: Name,
+    /// The distance from its start.
+    pub addend: i64,
+}
+
+impl Relocation {
+    /// The address `symbol + addend`, stored at `offset`.
+    pub fn new(offset: u64, symbol: Name, addend: i64) -> Self {
+        Self { offset, symbol, addend }
+    }
+}
+
+keywords! {
+    /// How the linker treats a symbol.
+    #[non_exhaustive]
+    pub enum Linkage {
+        /// One definition in the whole program.
+        External = "external",
+        /// Seen by this module alone.
+        Internal = "internal",
+        /// A definition that another may replace, or a declaration that may stay null.
+        Weak = "weak",
+        /// A definition of which other modules may have equivalent copies, and which may go if unused.
+        LinkOnce = "linkonce",
+        /// Like `LinkOnce`, but kept even if unused.
+        WeakEquivalent = "weak_odr",
+        /// A tentative definition of a variable.
+        Common = "common",
+        /// A copy of a definition that is elsewhere, for the optimizer alone.
+        AvailableExternally = "available_externally",
+    }
+}
+
+keywords! {
+    /// ELF's visibilities.
+    pub enum Visibility {
+        /// Exported, and open to interposition.
+        Default = "default",
+        /// Not exported.
+        Hidden = "hidden",
+        /// Exported, and not open to interposition.
+        Protected = "protected",
+    }
+}

@@ -1,0 +1,1 @@
+//! The tests, campaigns and benchmarks that span the crates of hopt.

@@ -1,0 +1,1 @@
+//! A loop optimizer that knows the distribution of each loop's trip count.
