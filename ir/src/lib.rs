@@ -8,6 +8,7 @@ pub mod analysis;
 mod attr;
 mod builder;
 mod constant;
+mod diagnostic;
 pub mod dialect;
 mod entity;
 mod flags;
@@ -27,6 +28,7 @@ pub use attr::{
 };
 pub use builder::Builder;
 pub use constant::{Constant, sign_extend, truncate};
+pub use diagnostic::Diagnostic;
 pub use entity::{Block, Entity, EntityMap, Op, Region, Value};
 pub use flags::Flags;
 pub use function::{CloneMap, Edge, Function, InsertPoint, LoopAttrs, LoopHints, LoopOrigin, Use, ValueDef};
