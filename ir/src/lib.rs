@@ -11,6 +11,7 @@ mod constant;
 mod diagnostic;
 pub mod dialect;
 mod entity;
+pub mod eval;
 mod flags;
 mod function;
 mod location;
