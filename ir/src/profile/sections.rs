@@ -1,5 +1,7 @@
 //! The counters that record one loop's histogram at run time.
 
+use std::ops::RangeInclusive;
+
 /// The sizes of a histogram's three sections of counters, which lie in memory in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sections {
@@ -18,6 +20,14 @@ impl Default for Sections {
 }
 
 impl Sections {
+    /// The most counters in one section.
+    pub const MAX_SIZE: u32 = 1024;
+
+    /// Whether the linear and exponential sections have a counter, and no section has more than [`Self::MAX_SIZE`].
+    pub fn is_valid(self) -> bool {
+        self.linear.min(self.exponential) > 0 && self.linear.max(self.exponential).max(self.modulo) <= Self::MAX_SIZE
+    }
+
     /// The counters in all three sections.
     pub fn counters(self) -> u32 {
         self.linear + self.exponential + self.modulo
@@ -34,5 +44,20 @@ impl Sections {
     /// The modulo counter that records `count`, if there is such a section.
     pub fn residue_counter(self, count: u64) -> Option<u32> {
         Some(self.linear + self.exponential + count.checked_rem(self.modulo.into())? as u32)
+    }
+
+    /// The counts that a linear or exponential counter records; none if they do not fit in 64 bits.
+    pub fn range(self, counter: u32) -> Option<RangeInclusive<u64>> {
+        let Some(index) = counter.checked_sub(self.linear) else { return Some(counter.into()..=counter.into()) };
+        let power = 1u64.checked_shl(self.linear.ilog2() + index)?;
+        let high = if index + 1 == self.exponential { u64::MAX } else { power - 1 + power };
+        Some(power.max(self.linear.into())..=high)
+    }
+
+    /// What `prof.trips` does: records one entry that ran `count`.
+    pub fn record(self, counters: &mut [u64], count: u64) {
+        for counter in [Some(self.range_counter(count)), self.residue_counter(count)].into_iter().flatten() {
+            counters[counter as usize] = counters[counter as usize].wrapping_add(1);
+        }
     }
 }
