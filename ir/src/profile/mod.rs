@@ -1,10 +1,14 @@
-//! Profile data: trip-count histograms and value profiles.
+//! Profile data: trip-count histograms, value profiles, and the `.hprof` files that hold them.
 
+mod format;
 mod histogram;
+mod record;
 mod sections;
 mod values;
 
+pub use format::{CounterLayout, FormatError};
 pub use histogram::{Bucket, ExitTest, Histogram, Residues, Unrolled};
+pub use record::{BlockProfile, EdgeProfile, FunctionProfile, LoopProfile, Profile, SiteProfile, Trips};
 pub use sections::Sections;
 pub use values::ValueProfile;
 

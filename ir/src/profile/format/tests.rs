@@ -1,0 +1,105 @@
+use super::*;
+use crate::profile::{BlockProfile, EdgeProfile, LoopProfile, Sections, SiteProfile};
+use proptest::prelude::*;
+
+const VERSION_1: &[u8] = include_bytes!("version-1.hprof");
+
+/// A function with one loop, called twice to run 3 and 20 iterations. Only the back edge has a counter.
+fn sample(derived: bool) -> Profile {
+    let block = |line, edges: &[(u32, u64, bool)]| BlockProfile {
+        line,
+        is_open: edges.is_empty(),
+        edges: edges.iter().map(|&(target, count, is_derived)| EdgeProfile { target, count, is_derived }).collect(),
+    };
+    let sections = Sections { linear: 4, exponential: 4, modulo: 2 };
+    let trips = Trips::Counted(sections, vec![0, 0, 0, 1, 0, 0, 1, 0, 1, 1]);
+    let function = FunctionProfile {
+        name: "sum".into(),
+        unit: "/src/sum.c".into(),
+        is_local: true,
+        file: "sum.c".into(),
+        line: 200,
+        entries: 2,
+        blocks: vec![
+            block(201, &[(1, 2, derived)]),
+            block(202, &[(2, 23, derived), (3, 2, derived)]),
+            block(203, &[(1, 23, false)]),
+            block(204, &[]),
+        ],
+        loops: vec![LoopProfile { header: 1, line: 202, trips }],
+        sites: vec![SiteProfile { kind: "stride".into(), block: 2, line: 203, counters: [2, 4, 2, 0, 0, 0, 0, 0, 0] }],
+    };
+    Profile { functions: vec![function] }
+}
+
+/// Gives edited bytes a true length and checksum, so that the reader looks further.
+fn resealed(mut bytes: Vec<u8>) -> Vec<u8> {
+    let length = bytes.len();
+    bytes[16..24].copy_from_slice(&(length as u64).to_le_bytes());
+    bytes.truncate(length - CHECKSUM_BYTES);
+    seal(bytes)
+}
+
+#[test]
+fn version_1_stays_readable() {
+    assert_eq!(Profile::from_bytes(VERSION_1), Ok(sample(false)));
+}
+
+#[test]
+fn derived_edges_are_recovered() {
+    assert!(sample(true).to_bytes().len() < sample(false).to_bytes().len());
+    for derived in [false, true] {
+        assert_eq!(Profile::from_bytes(&sample(derived).to_bytes()), Ok(sample(false)));
+    }
+}
+
+#[test]
+fn a_cycle_of_derived_edges_is_refused() {
+    let mut profile = sample(true);
+    profile.functions[0].blocks[2].edges[0].is_derived = true;
+    let error = Profile::from_bytes(&profile.to_bytes()).unwrap_err();
+    assert_eq!(error.to_string(), "at byte 40: the counters of \"sum\" do not determine its edges");
+}
+
+#[test]
+fn unknown_sections_are_skipped() {
+    let section = [*b"newthing", 3u64.to_le_bytes(), *b"abc\0\0\0\0\0"].concat();
+    let bytes = [&VERSION_1[..HEADER_BYTES], &section, &VERSION_1[HEADER_BYTES..]].concat();
+    assert_eq!(Profile::from_bytes(&resealed(bytes)), Ok(sample(false)));
+}
+
+#[test]
+fn every_cut_and_every_flipped_bit_is_an_error() {
+    for position in 0..VERSION_1.len() {
+        let error = Profile::from_bytes(&VERSION_1[..position]).unwrap_err();
+        assert!(error.offset == position && error.message.contains("cut off"), "{error}");
+        for bit in 0..8 {
+            let mut bytes = VERSION_1.to_vec();
+            bytes[position] ^= 1 << bit;
+            assert!(Profile::from_bytes(&bytes).is_err());
+        }
+    }
+}
+
+#[test]
+fn only_the_same_code_adds_up() {
+    let mut changed = sample(false);
+    changed.functions[0].blocks[1].edges.reverse();
+    let sum = Profile::sum([sample(false), changed.clone(), sample(false)]);
+    assert_eq!(sum.functions[0].block_counts(), [4, 50, 46, 4]);
+    assert_eq!(sum.functions[0].loops[0].histogram().unwrap().entries(), 4);
+    assert_eq!(sum.functions[0].sites[0].counters[..3], [4, 4, 4]);
+    assert_eq!(sum.functions[1..], changed.functions);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 3000, ..crate::profile::seeded() })]
+    #[test]
+    fn whatever_is_read_can_be_written(edits in prop::collection::vec((24..VERSION_1.len(), any::<u8>()), 1..4)) {
+        let mut bytes = VERSION_1.to_vec();
+        edits.into_iter().for_each(|(position, byte)| bytes[position] = byte);
+        if let Ok(profile) = Profile::from_bytes(&resealed(bytes)) {
+            prop_assert_eq!(Profile::from_bytes(&profile.to_bytes()), Ok(profile));
+        }
+    }
+}
