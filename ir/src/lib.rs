@@ -32,7 +32,7 @@ pub use constant::{Constant, sign_extend, truncate};
 pub use diagnostic::Diagnostic;
 pub use entity::{Block, Entity, EntityMap, Op, Region, Value};
 pub use flags::Flags;
-pub use function::{CloneMap, Edge, Function, InsertPoint, LoopAttrs, LoopHints, LoopOrigin, Use, ValueDef};
+pub use function::{CloneMap, Edge, Function, InsertPoint, LoopAttrs, LoopHints, LoopOrigin, Revision, Use, ValueDef};
 pub use location::{Loc, Origin, SourcePosition};
 pub use module::{
     Initializer, Linkage, Module, Relocation, StartupCall, Symbol, SymbolKind, SymbolTable, Variable, Visibility,

@@ -1,1 +1,16 @@
 //! The pass manager, analyses and transforms of hopt.
+//!
+//! A [`Pipeline`] is parsed from text or made for an optimization level, and run on a module.
+//! [`PASSES`] lists what it may name.
+
+mod analysis;
+mod manager;
+mod pipelines;
+mod table;
+
+pub use manager::{
+    Analysis, Context, Failure, ModuleContext, Parameter, Params, Pass, Pipeline, PipelineError, Remark, RemarkKind,
+    Report, Settings, UsageError,
+};
+pub use pipelines::{OptLevel, PipelineOptions};
+pub use table::PASSES;

@@ -81,6 +81,7 @@ impl Function {
 
     /// Changes the weight of `edge`. A terminator's weights count only if all its edges have one.
     pub fn set_weight(&mut self, edge: Edge, weight: Option<u64>) {
+        self.revision.profile += 1;
         self.successor_mut(edge).weight = weight;
     }
 
@@ -108,6 +109,7 @@ impl Function {
     }
 
     fn attach_edge(&mut self, edge: Edge, target: Block) {
+        self.revision.control_flow += 1;
         let slot = self.predecessors(target).len() as u32;
         self.blocks[target].predecessors.push(edge);
         let successor = self.successor_mut(edge);
@@ -119,6 +121,7 @@ impl Function {
     }
 
     fn detach_edge(&mut self, edge: Edge) {
+        self.revision.control_flow += 1;
         let Successor { target, slot, .. } = *self.successor(edge);
         self.blocks[target].predecessors.swap_remove(slot as usize);
         let moved = self.predecessors(target).get(slot as usize).copied();

@@ -175,6 +175,7 @@ impl Function {
     }
 
     fn link_block(&mut self, block: Block, region: Region, previous: Option<Block>) {
+        self.revision.control_flow += 1;
         let link = match previous {
             Some(previous) => &mut self.blocks[previous].next,
             None => &mut self.regions[region].first,
@@ -189,6 +190,7 @@ impl Function {
     }
 
     fn unlink_block(&mut self, block: Block) {
+        self.revision.control_flow += 1;
         let region = self.region_of(block);
         let data = &mut self.blocks[block];
         let (previous, next) = (data.previous.take(), data.next.take());
@@ -332,6 +334,7 @@ impl Function {
     /// Moves `op`, with its edges and regions.
     pub fn move_op(&mut self, op: Op, to: InsertPoint) {
         if to != InsertPoint::Before(op) {
+            self.revision.control_flow += u64::from(self.opcode(op).is_terminator() || self.opcode(op).is_structured());
             self.unlink_op(op);
             self.link_op(op, to);
         }
@@ -349,6 +352,7 @@ impl Function {
     }
 
     pub(super) fn link_op(&mut self, op: Op, at: InsertPoint) {
+        self.revision.operations += 1;
         let block = self.block_at(at);
         let next = if let InsertPoint::Before(next) = at { Some(next) } else { None };
         let link = match next {
@@ -382,6 +386,7 @@ impl Function {
     }
 
     pub(super) fn unlink_op(&mut self, op: Op) {
+        self.revision.operations += 1;
         let block = self.block_of(op);
         let data = &mut self.ops[op];
         let (previous, next) = (data.previous.take(), data.next.take());

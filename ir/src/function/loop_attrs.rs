@@ -69,11 +69,13 @@ impl Function {
 
     /// The attributes of the loop whose header is `block`, created if it has none.
     pub fn loop_attrs_mut(&mut self, block: Block) -> &mut LoopAttrs {
+        self.revision.profile += 1;
         self.blocks[block].loop_attrs.get_or_insert_default()
     }
 
     /// Removes the loop attributes from `block`.
     pub fn take_loop_attrs(&mut self, block: Block) -> Option<LoopAttrs> {
+        self.revision.profile += 1;
         self.blocks[block].loop_attrs.take().map(|attrs| *attrs)
     }
 }

@@ -27,6 +27,18 @@ use ops::OpData;
 use rustc_hash::FxHashMap;
 use values::ValueData;
 
+/// Counts the changes to a function, so that a cached analysis can tell whether it still holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Revision {
+    /// Changes to blocks, edges and regions.
+    pub control_flow: u64,
+    /// Changes to edge weights and loop attributes.
+    pub profile: u64,
+    /// Changes to operations, their order and their operands.
+    pub operations: u64,
+}
+
 /// The body of a function. It refers to nothing outside itself but by name.
 #[derive(Clone, Debug)]
 pub struct Function {
@@ -42,6 +54,7 @@ pub struct Function {
     constant_values: FxHashMap<(Type, Constant), Value>,
     /// Regions other than the body that are alive, so that walks of a plain CFG need not look for them.
     nested_regions: usize,
+    revision: Revision,
 }
 
 impl Function {
@@ -60,6 +73,7 @@ impl Function {
             constants: Vec::new(),
             constant_values: FxHashMap::default(),
             nested_regions: 0,
+            revision: Revision::default(),
         };
         func.create_region(None, &params);
         func
@@ -68,6 +82,11 @@ impl Function {
     /// The name of its symbol.
     pub fn name(&self) -> &Name {
         &self.name
+    }
+
+    /// How often it has changed.
+    pub fn revision(&self) -> Revision {
+        self.revision
     }
 
     /// How it is called.
@@ -92,6 +111,7 @@ impl Function {
 
     /// Records how often training called it.
     pub fn set_entry_count(&mut self, count: Option<u64>) {
+        self.revision.profile += 1;
         self.entry_count = count;
     }
 

@@ -117,6 +117,7 @@ impl Function {
 
     /// Turns `op` into another operation with the same results and no flags.
     pub fn rewrite_op(&mut self, op: Op, opcode: Opcode, attr: Attr, operands: &[Value]) {
+        self.revision.operations += 1;
         let data = &mut self.ops[op];
         (data.opcode, data.flags, data.attr) = (opcode, Flags::NONE, attr);
         self.set_value_profile(op, None);
@@ -185,6 +186,7 @@ impl Function {
 
     /// Changes the flags of `op`.
     pub fn set_flags(&mut self, op: Op, flags: Flags) {
+        self.revision.operations += 1;
         self.ops[op].flags = flags;
     }
 
@@ -196,6 +198,7 @@ impl Function {
 
     /// The attribute of `op`, to change.
     pub fn attr_mut(&mut self, op: Op) -> &mut Attr {
+        self.revision.operations += 1;
         &mut self.ops[op].attr
     }
 

@@ -60,6 +60,7 @@ impl Function {
 
     /// Changes the type of a result or argument. The caller brings its definition and uses into line.
     pub fn set_type(&mut self, value: Value, ty: Type) {
+        self.revision.operations += 1;
         debug_assert!(self.as_constant(value).is_none(), "constants are shared");
         self.values[value].ty = ty;
     }
@@ -268,6 +269,7 @@ impl Function {
     }
 
     fn link_use(&mut self, used: Use, value: Value) {
+        self.revision.operations += 1;
         let (data, uses) = (&mut self.ops[used.op], &mut self.values[value].uses);
         data.operands[used.index as usize] = value;
         data.use_slots[used.index as usize] = uses.len() as u32;

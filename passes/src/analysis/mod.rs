@@ -1,0 +1,3 @@
+//! Analyses of values and memory. Those of control flow are in `hopt_ir::analysis`.
+
+pub(crate) mod print;

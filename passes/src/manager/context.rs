@@ -1,0 +1,188 @@
+//! What a running pass can ask of the manager.
+
+use super::pipeline::Step;
+use super::{FORCE, Parameter, Remark, RemarkKind, Settings};
+use hopt_ir::analysis::{Dominators, Frequencies, Loops, PostDominators};
+use hopt_ir::{Function, Loc, Revision, SymbolTable, Target};
+use std::any::{Any, TypeId};
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::rc::Rc;
+
+/// Facts about a function that are computed on demand, and kept until what they rest on changes.
+pub trait Analysis: Any {
+    /// Analyses `func`.
+    fn compute(func: &Function, cx: &Context<'_>) -> Self;
+
+    /// Whether a result from revision `then` still holds `now`.
+    fn survives(then: Revision, now: Revision) -> bool {
+        then == now
+    }
+}
+
+impl Analysis for Dominators {
+    fn compute(func: &Function, _: &Context<'_>) -> Self {
+        Self::new(func)
+    }
+    fn survives(then: Revision, now: Revision) -> bool {
+        then.control_flow == now.control_flow
+    }
+}
+
+impl Analysis for PostDominators {
+    fn compute(func: &Function, _: &Context<'_>) -> Self {
+        Self::new(func)
+    }
+    fn survives(then: Revision, now: Revision) -> bool {
+        Dominators::survives(then, now)
+    }
+}
+
+impl Analysis for Loops {
+    fn compute(func: &Function, cx: &Context<'_>) -> Self {
+        Self::new(func, &cx.dominators(func))
+    }
+    fn survives(then: Revision, now: Revision) -> bool {
+        Dominators::survives(then, now)
+    }
+}
+
+impl Analysis for Frequencies {
+    fn compute(func: &Function, cx: &Context<'_>) -> Self {
+        Self::new(func, &cx.dominators(func), &cx.loops(func))
+    }
+    fn survives(then: Revision, now: Revision) -> bool {
+        Dominators::survives(then, now) && then.profile == now.profile
+    }
+}
+
+/// The analyses of one function.
+#[derive(Default)]
+pub(super) struct Cache(RefCell<Vec<CacheEntry>>);
+
+struct CacheEntry {
+    kind: TypeId,
+    revision: Revision,
+    result: Rc<dyn Any>,
+}
+
+/// The settings, parameters and remarks of a pass over a module.
+pub struct ModuleContext<'a> {
+    pub(super) settings: &'a Settings,
+    pub(super) step: &'a Step,
+    pub(super) remarks: &'a mut Vec<Remark>,
+}
+
+impl<'a> ModuleContext<'a> {
+    /// The settings of the whole run.
+    pub fn settings(&self) -> &'a Settings {
+        self.settings
+    }
+
+    /// The machine to optimize for.
+    pub fn target(&self) -> &'a Target {
+        &self.settings.target
+    }
+
+    /// The value of a parameter: from the pass's braces, or the settings, or else its default.
+    pub fn param(&self, parameter: &Parameter) -> u64 {
+        self.step.params.get(parameter).or_else(|| self.settings.params.get(parameter)).unwrap_or(parameter.default)
+    }
+
+    /// Whether a switch is on.
+    pub fn is_on(&self, switch: &Parameter) -> bool {
+        self.param(switch) != 0
+    }
+
+    /// Whether the pass is to act wherever that is legal.
+    pub fn is_forced(&self) -> bool {
+        self.is_on(&FORCE)
+    }
+
+    /// Says what the pass did. The message is formatted only if remarks are wanted.
+    pub fn applied(&mut self, func: &Function, loc: Loc, message: impl Display) {
+        self.remark(RemarkKind::Applied, Some((func, loc)), message);
+    }
+
+    /// Says why the pass did not act. The message is formatted only if remarks are wanted.
+    pub fn declined(&mut self, func: &Function, loc: Loc, message: impl Display) {
+        self.remark(RemarkKind::Declined, Some((func, loc)), message);
+    }
+
+    /// Hands the user text that was asked for.
+    pub fn list(&mut self, func: &Function, text: impl Display) {
+        self.remark(RemarkKind::Listing, Some((func, Loc::UNKNOWN)), text);
+    }
+
+    /// Makes a remark about a place in a function, or about the module.
+    pub fn remark(&mut self, kind: RemarkKind, place: Option<(&Function, Loc)>, message: impl Display) {
+        if self.settings.remarks || matches!(kind, RemarkKind::Warning | RemarkKind::Listing) {
+            let function = place.map(|(func, _)| func.name().clone());
+            let position = place.and_then(|(func, loc)| func.position(loc));
+            self.remarks.push(Remark {
+                pass: self.step.pass.name,
+                kind,
+                function,
+                position,
+                message: message.to_string(),
+            });
+        }
+    }
+
+    /// Passes on the remarks of a nested run.
+    pub fn forward(&mut self, remarks: Vec<Remark>) {
+        self.remarks.extend(remarks);
+    }
+}
+
+/// What a pass over one function has: all that a [`ModuleContext`] offers, the symbols, and analyses.
+pub struct Context<'a> {
+    /// The module's symbols.
+    pub symbols: &'a SymbolTable,
+    pub(super) cache: &'a Cache,
+    pub(super) shared: ModuleContext<'a>,
+}
+
+impl<'a> std::ops::Deref for Context<'a> {
+    type Target = ModuleContext<'a>;
+    fn deref(&self) -> &Self::Target {
+        &self.shared
+    }
+}
+
+impl std::ops::DerefMut for Context<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.shared
+    }
+}
+
+impl Context<'_> {
+    /// An analysis of the pass's own function as it is now. The result does not follow later changes: ask again.
+    pub fn analysis<A: Analysis>(&self, func: &Function) -> Rc<A> {
+        let (kind, revision) = (TypeId::of::<A>(), func.revision());
+        let is_current = |entry: &&CacheEntry| entry.kind == kind && A::survives(entry.revision, revision);
+        let cached = self.cache.0.borrow().iter().find(is_current).map(|entry| Rc::clone(&entry.result));
+        cached.and_then(|result| result.downcast().ok()).unwrap_or_else(|| {
+            let result = Rc::new(A::compute(func, self));
+            let mut entries = self.cache.0.borrow_mut();
+            entries.retain(|entry| entry.kind != kind);
+            entries.push(CacheEntry { kind, revision, result: result.clone() });
+            result
+        })
+    }
+
+    /// The dominator tree.
+    pub fn dominators(&self, func: &Function) -> Rc<Dominators> {
+        self.analysis(func)
+    }
+
+    /// The loop tree.
+    pub fn loops(&self, func: &Function) -> Rc<Loops> {
+        self.analysis(func)
+    }
+
+    /// The block frequencies.
+    pub fn frequencies(&self, func: &Function) -> Rc<Frequencies> {
+        self.analysis(func)
+    }
+}

@@ -1,0 +1,20 @@
+//! The pass manager.
+//!
+//! A run of consecutive function passes takes one function at a time through all of them, with
+//! functions in parallel. Whatever is reported is put in the order of the module's functions, so
+//! nothing depends on the number of threads.
+
+mod context;
+mod parameter;
+mod pass;
+mod pipeline;
+mod remark;
+mod run;
+
+pub use context::{Analysis, Context, ModuleContext};
+pub(crate) use parameter::FORCE;
+pub use parameter::{Parameter, Params};
+pub use pass::Pass;
+pub use pipeline::{Pipeline, UsageError};
+pub use remark::{Remark, RemarkKind};
+pub use run::{Failure, PipelineError, Report, Settings};

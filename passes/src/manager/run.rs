@@ -1,0 +1,269 @@
+//! Running a pipeline.
+
+use super::context::Cache;
+use super::pass::Body;
+use super::pipeline::Step;
+use super::{Context, ModuleContext, Params, Pipeline, Remark, RemarkKind};
+use hopt_ir::{Diagnostic, Function, Module, Name, Revision, SymbolTable, Target};
+use rayon::prelude::*;
+use std::fmt::{self, Display};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+/// How to run a pipeline. The threads are those of the current rayon pool.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The machine to optimize for.
+    pub target: Target,
+    /// Parameters for every pass.
+    pub params: Params,
+    /// Whether to keep the remarks on what passes did and declined.
+    pub remarks: bool,
+    /// Whether to verify after every pass.
+    pub verify_each: bool,
+    /// The passes after which to list the IR.
+    pub print_after: Vec<String>,
+    /// Whether to list the IR after every pass that changes it.
+    pub print_changed: bool,
+    /// How many optimizations run before the rest are skipped. One pass on one function counts as one.
+    pub bisect_limit: Option<u64>,
+}
+
+/// What a run has to say.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// Remarks, warnings and listings.
+    pub remarks: Vec<Remark>,
+    /// The time in each pass, summed over threads, in order of first use.
+    pub times: Vec<(&'static str, Duration)>,
+    /// How many optimizations a bisection has to choose from.
+    pub optimizations: u64,
+}
+
+impl Report {
+    fn add_time(&mut self, pass: &'static str, time: Duration) {
+        match self.times.iter_mut().find(|entry| entry.0 == pass) {
+            Some(entry) => entry.1 += time,
+            None => self.times.push((pass, time)),
+        }
+    }
+
+    fn absorb(&mut self, other: Self) {
+        self.remarks.extend(other.remarks);
+        other.times.into_iter().for_each(|(pass, time)| self.add_time(pass, time));
+    }
+}
+
+/// How a pass failed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Failure {
+    /// It cannot handle the input, and says why.
+    Refused(Diagnostic),
+    /// It left IR that the verifier rejects. That is a bug in the pass.
+    Invalid(Diagnostic),
+    /// It panicked with this message. That is a bug in the pass.
+    Crashed(String),
+}
+
+/// Why a run stopped. The module is then in no useful state.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PipelineError {
+    /// The pass that failed.
+    pub pass: &'static str,
+    /// The function that it was working on, unless it works on the module.
+    pub function: Option<Name>,
+    /// How it failed.
+    pub failure: Failure,
+}
+
+impl Display for PipelineError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pass = self.pass;
+        let function = self.function.as_ref().map(|name| format!(" on @{name}")).unwrap_or_default();
+        match &self.failure {
+            Failure::Refused(reason) => write!(f, "{reason}"),
+            Failure::Invalid(reason) => write!(f, "the IR is invalid after pass `{pass}`{function}: {reason}"),
+            Failure::Crashed(message) => write!(f, "pass `{pass}` crashed{function}: {message}"),
+        }
+    }
+}
+
+impl std::error::Error for PipelineError {}
+
+impl Pipeline {
+    /// Runs the passes on a module that verifies.
+    pub fn run(&self, module: &mut Module, settings: &Settings) -> Result<Report, PipelineError> {
+        let mut report = Report::default();
+        let on_functions = |step: &Step| matches!(step.pass.body, Body::Function(_));
+        for batch in self.steps.chunk_by(|first, second| on_functions(first) && on_functions(second)) {
+            match batch[0].pass.body {
+                Body::Function(_) => run_batch(batch, module, settings, &mut report)?,
+                Body::Module(_) => run_on_module(&batch[0], module, settings, &mut report)?,
+            }
+        }
+        Ok(report)
+    }
+
+    /// Runs function passes on one function, as part of another pass.
+    pub(crate) fn run_nested(
+        &self,
+        func: &mut Function,
+        symbols: &SymbolTable,
+        settings: &Settings,
+    ) -> Result<Vec<Remark>, PipelineError> {
+        Ok(run_on_function(&self.steps, func, symbols, settings, None)?.remarks)
+    }
+}
+
+/// The numbers that a bisection gives to the optimizations of one function: `next`, and every `stride` after.
+#[derive(Clone, Copy)]
+struct Turns {
+    next: u64,
+    stride: u64,
+}
+
+fn run_batch(
+    steps: &[Step],
+    module: &mut Module,
+    settings: &Settings,
+    report: &mut Report,
+) -> Result<(), PipelineError> {
+    let (first, stride) = (report.optimizations + 1, module.functions.len() as u64);
+    report.optimizations += stride * steps.iter().filter(|step| step.pass.optimizes).count() as u64;
+    let functions: Vec<&mut Function> = module.functions.values_mut().collect();
+    let run = |(index, func): (usize, &mut Function)| {
+        run_on_function(steps, func, &module.symbols, settings, Some(Turns { next: first + index as u64, stride }))
+    };
+    let outcomes: Vec<_> = functions.into_par_iter().enumerate().with_max_len(4).map(run).collect();
+    outcomes.into_iter().try_for_each(|outcome| outcome.map(|part| report.absorb(part)))
+}
+
+fn run_on_function(
+    steps: &[Step],
+    func: &mut Function,
+    symbols: &SymbolTable,
+    settings: &Settings,
+    mut turns: Option<Turns>,
+) -> Result<Report, PipelineError> {
+    let (mut report, cache) = (Report::default(), Cache::default());
+    let mut cleaned: Vec<(&Step, Revision)> = Vec::new();
+    let mut plain_at = None;
+    for step in steps {
+        let Body::Function(run) = step.pass.body else { continue };
+        let shared = ModuleContext { settings, step, remarks: &mut report.remarks };
+        let mut cx = Context { symbols, cache: &cache, shared };
+        if let Some(turns) = turns.as_mut().filter(|_| step.pass.optimizes) {
+            turns.next += turns.stride;
+            if !cx.has_turn(turns.next - turns.stride, Some(func.name())) {
+                continue;
+            }
+        }
+        let (start, before) = (Instant::now(), func.revision());
+        cleaned.retain(|entry| entry.1 == before);
+        let old_text = settings.print_changed.then(|| show(func));
+        let mut outcome = Ok(());
+        if !cleaned.iter().any(|(done, _)| done.pass.name == step.pass.name && done.params == step.params) {
+            outcome = guarded(|| {
+                if !step.pass.takes_regions && plain_at != Some(before.control_flow) {
+                    make_plain(func);
+                    plain_at = Some(func.revision().control_flow);
+                }
+                run(func, &mut cx);
+            });
+            cleaned.extend(step.pass.is_cleanup.then_some((step, func.revision())));
+        }
+        let time = start.elapsed();
+        if outcome.is_ok() && settings.verify_each && func.revision() != before {
+            outcome = verify_function(func, symbols).map_err(Failure::Invalid);
+        }
+        outcome.map_err(|failure| PipelineError {
+            pass: step.pass.name,
+            function: Some(func.name().clone()),
+            failure,
+        })?;
+        if turns.is_some() {
+            cx.list_after(old_text, || show(func));
+        }
+        report.add_time(step.pass.name, time);
+    }
+    Ok(report)
+}
+
+fn run_on_module(
+    step: &Step,
+    module: &mut Module,
+    settings: &Settings,
+    report: &mut Report,
+) -> Result<(), PipelineError> {
+    let Body::Module(run) = step.pass.body else { return Ok(()) };
+    let mut cx = ModuleContext { settings, step, remarks: &mut report.remarks };
+    report.optimizations += u64::from(step.pass.optimizes);
+    if step.pass.optimizes && !cx.has_turn(report.optimizations, None) {
+        return Ok(());
+    }
+    let old_text = settings.print_changed.then(|| show(module));
+    let start = Instant::now();
+    let mut outcome = guarded(|| {
+        module.functions.values_mut().filter(|_| !step.pass.takes_regions).for_each(make_plain);
+        run(module, &mut cx).map_err(Failure::Refused)
+    })
+    .flatten();
+    let time = start.elapsed();
+    if outcome.is_ok() && settings.verify_each {
+        outcome = verify(module).map_err(Failure::Invalid);
+    }
+    outcome.map_err(|failure| PipelineError { pass: step.pass.name, function: None, failure })?;
+    cx.list_after(old_text, || show(module));
+    report.add_time(step.pass.name, time);
+    Ok(())
+}
+
+fn make_plain(func: &mut Function) {
+    func.remove_unreachable_blocks();
+    // LOWER
+}
+
+fn show(ir: &impl fmt::Debug) -> String {
+    format!("{ir:?}")
+}
+fn verify(_: &Module) -> Result<(), Diagnostic> {
+    Ok(())
+}
+fn verify_function(_: &Function, _: &SymbolTable) -> Result<(), Diagnostic> {
+    Ok(())
+}
+
+fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
+        let message =
+            payload.downcast_ref::<String>().map(String::as_str).or_else(|| payload.downcast_ref::<&str>().copied());
+        Failure::Crashed(message.unwrap_or("a panic without a message").to_owned())
+    })
+}
+
+impl ModuleContext<'_> {
+    /// Whether a bisection lets optimization number `turn` run. It names the last one that does.
+    fn has_turn(&mut self, turn: u64, function: Option<&Name>) -> bool {
+        if self.settings.bisect_limit == Some(turn) {
+            let subject = function.map_or("the module".to_owned(), |name| format!("@{name}"));
+            let message = format!("// bisect: optimization {turn} is `{}` on {subject}", self.step.pass.name);
+            self.remark(RemarkKind::Listing, None, message);
+        }
+        self.settings.bisect_limit.is_none_or(|limit| turn <= limit)
+    }
+
+    fn list_after(&mut self, old_text: Option<String>, new_text: impl FnOnce() -> String) {
+        let pass = self.step.pass.name;
+        let requested = self.settings.print_after.iter().any(|name| name == pass);
+        if requested || old_text.is_some() {
+            let text = new_text();
+            if requested || old_text.as_ref() != Some(&text) {
+                self.remark(RemarkKind::Listing, None, format_args!("// after {pass}\n{text}"));
+            }
+        }
+    }
+}

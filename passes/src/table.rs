@@ -1,0 +1,21 @@
+//! Every built-in pass.
+
+use crate::{Pass, analysis};
+
+/// The built-in passes, in the order in which `--list-passes` shows them.
+#[rustfmt::skip]
+pub static PASSES: &[Pass] = &[
+    // Scalar passes.
+
+    // Passes over the whole module.
+
+    // Profiling.
+
+    // Loop transforms.
+
+    // Lowerings.
+
+    // Listings.
+    Pass::function("print-dom", analysis::print::dominators, "list the dominator and post-dominator trees").taking_regions().required(),
+    Pass::function("print-loops", analysis::print::loops, "list the loops, with their frequencies and histograms").taking_regions().required(),
+];
