@@ -186,6 +186,7 @@ opcodes! {
 
     Phi "phi" Other PURE [PLAIN] "One operand for each edge into the block, in the order of `Function::predecessors`.",
     Select "select" Other PURE [FAST] "`condition, if_true, if_false`. The condition is `i1` or a mask.",
+    Guard "guard" IntUnary PINNED [PLAIN] "`checks: i1`: false if they fail or are poison. It may be false anyway: a program must be right either way, so a pass may add checks.",
     Freeze "freeze" Other PURE [PLAIN] "The operand, with poison replaced by an arbitrary fixed value.",
     PtrAdd "ptradd" Other PURE [Flags::INBOUNDS] "`base: ptr, index: i64`: `base + index * scale`, by an `Attr::Scale`.",
 

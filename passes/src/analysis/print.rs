@@ -4,9 +4,11 @@ use crate::Context;
 use hopt_ir::Function;
 
 pub(crate) fn dominators(func: &mut Function, cx: &mut Context<'_>) {
-    cx.list(func, format!("{:?}", cx.dominators(func)));
+    let text = format!("{:?}", cx.dominators(func));
+    cx.list(func, text);
 }
 
 pub(crate) fn loops(func: &mut Function, cx: &mut Context<'_>) {
-    cx.list(func, format!("{:?}", cx.loops(func)));
+    let text = format!("{:?}", cx.loops(func));
+    cx.list(func, text);
 }
