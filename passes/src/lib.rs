@@ -4,6 +4,7 @@
 //! [`PASSES`] lists what it may name.
 
 mod analysis;
+mod loops;
 mod manager;
 mod pipelines;
 mod table;

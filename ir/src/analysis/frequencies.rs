@@ -116,7 +116,7 @@ impl Flow<'_> {
             self.func.regions(op)[1..].iter().for_each(|&region| self.arriving[self.func.region_entry(region)] = 1.0);
             self.through_members(known, Some(lp), members);
             let trips = self.func.loop_attrs(header).and_then(|attrs| attrs.trips.as_ref());
-            return trips.map_or(STRUCTURED_ITERATIONS, |_| STRUCTURED_ITERATIONS);
+            return trips.map_or(STRUCTURED_ITERATIONS, |trips| trips.mean());
         }
         returning += self.through_members(known, Some(lp), members);
         let exits = &mut self.exits[lp.index()];

@@ -114,6 +114,10 @@ impl Function {
         if let Some(&value) = self.constant_values.get(&key) {
             return value;
         }
+        // Analyses describe every address within a symbol from the value for its start.
+        if let Constant::Address(symbol, ..0 | 1..) = &key.1 {
+            self.address(symbol.clone(), 0);
+        }
         let value = self.create_value(ty, Source::Constant(self.constants.len() as u32));
         self.constants.push(key.1.clone());
         self.constant_values.insert(key, value);
@@ -165,6 +169,11 @@ impl Function {
     /// The address of `symbol`, plus `offset` bytes.
     pub fn address(&mut self, symbol: Name, offset: i64) -> Value {
         self.constant(Type::PTR, Constant::Address(symbol, offset))
+    }
+
+    /// The value that [`Self::address`] would give, if it has been made.
+    pub fn existing_address(&self, symbol: &Name, offset: i64) -> Option<Value> {
+        self.constant_values.get(&(Type::PTR, Constant::Address(symbol.clone(), offset))).copied()
     }
 
     /// The constant that `value` is.

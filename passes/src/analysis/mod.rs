@@ -1,3 +1,4 @@
 //! Analyses of values and memory. Those of control flow are in `hopt_ir::analysis`.
 
 pub(crate) mod print;
+pub(crate) mod scev;

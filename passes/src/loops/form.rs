@@ -1,0 +1,134 @@
+//! The canonical form of a natural loop: a preheader, one back edge, exit blocks that only the
+//! loop enters, and loop-closed SSA, in which its values reach the outside only through phis there.
+
+use crate::Context;
+use hopt_ir::analysis::{Dominators, Loop, Loops};
+use hopt_ir::{Block, Edge, Function, Use, Value};
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+/// Puts every loop of a plain CFG into canonical form.
+pub(crate) fn canonicalize(func: &mut Function, cx: &Context<'_>) {
+    add_preheaders_and_latches(func, cx);
+    dedicate_exits(func, cx);
+    let (loops, dominators) = (cx.loops(func), cx.dominators(func));
+    for lp in loops.iter().rev() {
+        close(func, &loops, &dominators, lp);
+    }
+}
+
+/// Gives every loop a preheader and one back edge, which is all that scalar evolution needs.
+pub(crate) fn add_preheaders_and_latches(func: &mut Function, cx: &Context<'_>) {
+    let loops = cx.loops(func);
+    let mut merges: Vec<(Vec<Edge>, &str)> = Vec::new();
+    for lp in loops.iter().filter(|&lp| loops.op(lp).is_none()) {
+        if loops.preheader(func, lp).is_none() {
+            merges.push((loops.entry_edges(func, lp).collect(), "preheader"));
+        }
+        if loops.back_edge(func, lp).is_none() {
+            merges.push((loops.back_edges(func, lp).collect(), "latch"));
+        }
+    }
+    for (edges, name) in merges {
+        let block = func.split_predecessors(&edges);
+        func.set_block_name(block, Some(name.into()));
+        if name == "latch" {
+            func.move_block_after(block, func.source(edges[edges.len() - 1]));
+        }
+    }
+}
+
+/// Makes all edges into an exit block come from one loop, and directly from it.
+fn dedicate_exits(func: &mut Function, cx: &Context<'_>) {
+    let loops = cx.loops(func);
+    let mut splits = Vec::new();
+    for block in func.blocks() {
+        let mut by_loop = IndexMap::<Loop, Vec<Edge>, FxBuildHasher>::default();
+        for &edge in func.predecessors(block) {
+            if let Some(left) = loops.loop_of(func.source(edge)).filter(|&lp| !loops.contains(lp, block)) {
+                by_loop.entry(left).or_default().push(edge);
+            }
+        }
+        splits.extend(by_loop.into_values().filter(|edges| edges.len() != func.predecessors(block).len()));
+    }
+    for edges in splits {
+        let leads_to_header = loops.headed_by(func.target(edges[0])).is_some();
+        let block = func.split_predecessors(&edges);
+        func.set_block_name(block, Some("exit".into()));
+        if leads_to_header {
+            func.move_block_after(block, func.source(edges[0]));
+        }
+    }
+}
+
+/// Routes the outside uses of the values of `lp` through phis. Its inner loops are closed already.
+fn close(func: &mut Function, loops: &Loops, dominators: &Dominators, lp: Loop) {
+    let mut escaping: Vec<(Value, Vec<Use>)> = Vec::new();
+    for op in loops.ops(func, lp) {
+        for &value in func.results(op) {
+            let outside = func.uses(value).iter().filter(|&&used| !loops.contains(lp, func.use_block(used)));
+            escaping.extend(
+                Some(outside.copied().collect::<Vec<_>>()).filter(|uses| !uses.is_empty()).map(|uses| (value, uses)),
+            );
+        }
+    }
+    if escaping.is_empty() {
+        return;
+    }
+    let mut exits: Vec<Block> = loops.exit_edges(func, lp).map(|edge| func.target(edge)).collect();
+    exits.sort_unstable();
+    exits.dedup();
+    for (value, uses) in escaping {
+        let mut router =
+            Router { loops, dominators, lp, exits: &exits, value, at_end: FxHashMap::default(), unfilled: Vec::new() };
+        for used in uses {
+            let routed = router.at_end_of(func, func.use_block(used));
+            func.set_operand(used.op, used.index as usize, routed);
+        }
+        router.fill_phis(func);
+    }
+}
+
+/// Finds the stand-in for one value outside its loop.
+struct Router<'a> {
+    loops: &'a Loops,
+    dominators: &'a Dominators,
+    lp: Loop,
+    exits: &'a [Block],
+    value: Value,
+    at_end: FxHashMap<Block, Value>,
+    unfilled: Vec<hopt_ir::Op>,
+}
+
+impl Router<'_> {
+    fn at_end_of(&mut self, func: &mut Function, block: Block) -> Value {
+        if self.loops.contains(self.lp, block) {
+            return self.value;
+        }
+        // Only a block that the loop dominates immediately can be an exit, or a meeting of paths from several.
+        let mut top = block;
+        if let [only] = *self.exits {
+            top = only;
+        }
+        while let Some(above) = self.dominators.immediate(top).filter(|&above| !self.loops.contains(self.lp, above)) {
+            top = above;
+        }
+        if let Some(&known) = self.at_end.get(&top) {
+            return known;
+        }
+        let phi = func.add_phi(top, func.ty(self.value));
+        func.set_value_name(func.result(phi), func.value_name(self.value).cloned());
+        self.unfilled.push(phi);
+        self.at_end.insert(top, func.result(phi));
+        func.result(phi)
+    }
+
+    fn fill_phis(&mut self, func: &mut Function) {
+        while let Some(phi) = self.unfilled.pop() {
+            for edge in func.predecessors(func.block_of(phi)).to_vec() {
+                let incoming = self.at_end_of(func, func.source(edge));
+                func.set_incoming(phi, edge, incoming);
+            }
+        }
+    }
+}
