@@ -22,6 +22,8 @@ pub struct Module {
     pub constructors: Vec<StartupCall>,
     /// Functions that run at exit.
     pub destructors: Vec<StartupCall>,
+    /// Assembly outside any function, in AT&T syntax. The symbols that it refers to must be marked as used.
+    pub assembly: String,
 }
 
 impl Module {
@@ -39,7 +41,7 @@ impl Module {
         self.symbols.get(name).is_some_and(|symbol| match &symbol.kind {
             SymbolKind::Function { .. } => self.functions.contains_key(name),
             SymbolKind::Variable(variable) => variable.initializer.is_some(),
-            SymbolKind::Alias { .. } => true,
+            SymbolKind::Alias { .. } | SymbolKind::Ifunc { .. } => true,
         })
     }
 }
@@ -161,6 +163,11 @@ pub enum SymbolKind {
         target: Name,
         /// The distance from its start, in bytes.
         offset: i64,
+    },
+    /// A function that is chosen when the program is loaded.
+    Ifunc {
+        /// The function of this module that returns its address.
+        resolver: Name,
     },
 }
 
