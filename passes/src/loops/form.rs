@@ -64,7 +64,8 @@ fn dedicate_exits(func: &mut Function, cx: &Context<'_>) {
 /// Routes the outside uses of the values of `lp` through phis. Its inner loops are closed already.
 fn close(func: &mut Function, loops: &Loops, dominators: &Dominators, lp: Loop) {
     let mut escaping: Vec<(Value, Vec<Use>)> = Vec::new();
-    for op in loops.ops(func, lp) {
+    let own_blocks = loops.blocks(lp).iter().filter(|&&block| loops.loop_of(block) == Some(lp));
+    for op in own_blocks.flat_map(|&block| func.ops(block)) {
         for &value in func.results(op) {
             let outside = func.uses(value).iter().filter(|&&used| !loops.contains(lp, func.use_block(used)));
             escaping.extend(

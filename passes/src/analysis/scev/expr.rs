@@ -317,6 +317,15 @@ impl Comparison {
         Self { predicate: self.predicate.inverse(), ..self.clone() }
     }
 
+    /// The same comparison without `>` and `>=`.
+    pub(crate) fn ascending(self) -> Self {
+        use IntPredicate::*;
+        match self.predicate {
+            Sgt | Sge | Ugt | Uge => Self::new(self.right, self.predicate.swapped(), self.left),
+            _ => self,
+        }
+    }
+
     /// The atom that an equality fixes, and its value.
     pub(crate) fn solve(&self) -> Option<(Atom, i64)> {
         let difference = &self.left - &self.right;

@@ -28,7 +28,9 @@ impl<'a> Scev<'a> {
         let func = self.func;
         let mut pending = Vec::new();
         for dominator in successors(Some(block), |&block| self.dominators.immediate(block)).take(MAX_DOMINATORS) {
-            if let [edge] = *func.predecessors(dominator)
+            // A finished loop may have been transformed since the dominators were computed.
+            if self.loops.loop_of(dominator).is_none_or(|lp| self.loops.contains(lp, block))
+                && let [edge] = *func.predecessors(dominator)
                 && func.opcode(edge.op) == Opcode::Branch
             {
                 pending.push((func.operand(edge.op, 0), edge.index == 0));
@@ -56,23 +58,13 @@ impl<'a> Scev<'a> {
     }
 }
 
-/// Turns `>` and `>=` around.
-fn ascending(comparison: Comparison) -> Comparison {
-    use IntPredicate::*;
-    let Comparison { predicate, left, right } = comparison;
-    match predicate {
-        Sgt | Sge | Ugt | Uge => Comparison::new(right, predicate.swapped(), left),
-        _ => Comparison::new(left, predicate, right),
-    }
-}
-
 fn is_strict(predicate: IntPredicate) -> bool {
     matches!(predicate, IntPredicate::Slt | IntPredicate::Ult)
 }
 
 impl Facts<'_> {
     pub(crate) fn assume(&mut self, comparison: Comparison) {
-        let comparison = ascending(comparison);
+        let comparison = comparison.ascending();
         if !self.known.contains(&comparison) {
             self.known.push(comparison);
         }
@@ -90,7 +82,7 @@ impl Facts<'_> {
     }
 
     pub(crate) fn proves(&self, goal: &Comparison) -> bool {
-        let goal = ascending(goal.clone());
+        let goal = goal.clone().ascending();
         if self.known.contains(&goal) {
             return true;
         }

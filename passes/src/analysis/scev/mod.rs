@@ -133,7 +133,7 @@ impl<'a> Scev<'a> {
     }
 
     /// `value` as an operand in `block`. What a finished loop left behind is an unknown.
-    fn seen_from(&self, block: Block, value: Value, view: View) -> Expr {
+    pub(crate) fn seen_from(&self, block: Block, value: Value, view: View) -> Expr {
         let home = self.func.def_block(value).and_then(|home| self.loops.loop_of(home));
         if home.is_some_and(|home| !self.loops.contains(home, block)) {
             return Atom::Value(value, view.filter(|_| self.func.ty(value).bits() < 64).unwrap_or(Sign::Signed)).into();

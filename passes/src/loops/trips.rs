@@ -1,0 +1,166 @@
+//! What is known or guessed about a loop's count, and keeping a loop's weights in line with it.
+
+use super::site::{Site, Verdict, require};
+use crate::{Context, Parameter};
+use hopt_ir::profile::{Bucket, Histogram};
+use hopt_ir::{Block, CloneMap, Edge, Function, Op};
+use smallvec::SmallVec;
+
+pub(crate) static MIN_HOT_COUNT: Parameter = Parameter::number(
+    "hot-loop-count",
+    1,
+    [0, u64::MAX],
+    "how often training must have run a loop for it to be copied",
+);
+
+/// The entries that a guessed histogram is spread over.
+const GUESSED_ENTRIES: f64 = 1024.0;
+/// The guess for a loop of which nothing is known: ranges of counts, each with its share of the entries.
+const USUAL_COUNTS: [(u64, u64, f64); 4] = [(0, 3, 0.2), (4, 15, 0.3), (16, 63, 0.3), (64, 255, 0.2)];
+
+/// Where a distribution of counts comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Evidence {
+    /// The count is a constant.
+    Proved,
+    /// The loop has a histogram.
+    Histogram,
+    /// Edge counts give the mean alone.
+    Mean,
+    /// There is no profile, or training never came here.
+    Guess,
+}
+
+/// The distribution that decisions about one loop go by. It has at least one entry.
+#[derive(Clone, Debug)]
+pub(crate) struct Trips {
+    pub(crate) histogram: Histogram,
+    pub(crate) evidence: Evidence,
+}
+
+impl Site<'_> {
+    /// The loop's own histogram, if training entered the loop.
+    pub(crate) fn histogram<'f>(&self, func: &'f Function) -> Option<&'f Histogram> {
+        func.loop_attrs(self.header)?.trips.as_ref().filter(|trips| trips.entries() != 0)
+    }
+
+    /// The mean count by the edge counts, if training entered the loop.
+    pub(crate) fn measured_mean(&self, func: &Function) -> Option<f64> {
+        let is_counted =
+            |exit: &Edge| func.edges_of(exit.op).any(|edge| func.weight(edge).is_some_and(|count| count != 0));
+        let measured = self.frequencies.count(self.header).is_none_or(|count| count >= 0.5)
+            && self.exit_edges(func).iter().any(is_counted);
+        measured.then(|| self.frequencies.iterations(self.lp) - 1.0)
+    }
+
+    /// The best that is known of the loop's count.
+    pub(crate) fn trips(&self, func: &Function) -> Trips {
+        let scev = self.scev(func);
+        let (histogram, evidence) = if let Some(count) = scev.constant_trip_count(self.lp) {
+            (Histogram::constant(count, self.histogram(func).map_or(1, Histogram::entries)), Evidence::Proved)
+        } else if let Some(histogram) = self.histogram(func) {
+            (histogram.clone(), Evidence::Histogram)
+        } else if let Some(mean) = self.measured_mean(func).filter(|_| func.entry_count().is_some()) {
+            (Histogram::constant(mean.round() as u64, 1).approximate(), Evidence::Mean)
+        } else {
+            (guess(scev.max_trip_count(self.lp).unwrap_or(u64::MAX)), Evidence::Guess)
+        };
+        Trips { histogram, evidence }
+    }
+
+    /// Declines to spend code on a loop that hardly ever runs.
+    pub(crate) fn require_hot(&self, func: &Function, cx: &Context<'_>) -> Verdict {
+        let is_hot = match self.frequencies.count(self.header) {
+            Some(count) => count + 0.5 >= cx.param(&MIN_HOT_COUNT) as f64,
+            None => !self.frequencies.is_cold(self.header) || self.histogram(func).is_some(),
+        };
+        require(is_hot || cx.is_forced(), "the loop is cold")
+    }
+}
+
+/// [`USUAL_COUNTS`], cut off at `max`.
+fn guess(max: u64) -> Histogram {
+    let reachable = USUAL_COUNTS.iter().filter(|range| range.0 <= max);
+    let bucket = |&(low, high, share): &(u64, u64, f64)| Bucket {
+        low,
+        high: high.min(max),
+        entries: (share * GUESSED_ENTRIES) as u64,
+        exact: false,
+    };
+    Histogram::new(reachable.map(bucket).collect(), None).expect("the ranges ascend")
+}
+
+/// Replaces the histogram of the loop at `header`, if it has one.
+pub(crate) fn update_histogram(func: &mut Function, header: Block, update: impl FnOnce(&Histogram) -> Histogram) {
+    if let Some(updated) = func.loop_attrs(header).and_then(|attrs| attrs.trips.as_ref()).map(update) {
+        func.loop_attrs_mut(header).trips = Some(updated);
+    }
+}
+
+/// Says that the loops among `blocks` get about `share` of the entries that they had.
+pub(crate) fn scale_histograms(func: &mut Function, blocks: impl IntoIterator<Item = Block>, share: f64) {
+    for block in blocks {
+        update_histogram(func, block, |trips| trips.scaled(share).approximate());
+    }
+}
+
+/// Weighs the edges of a two-way branch: `taken` gets `share` of `total`.
+pub(crate) fn weigh_branch(func: &mut Function, taken: Edge, share: f64, total: f64) {
+    let total = total.max(1.0).round();
+    let count = (share.clamp(0.0, 1.0) * total).round();
+    func.set_weight(taken, Some(count as u64));
+    func.set_weight(Edge { op: taken.op, index: 1 - taken.index }, Some((total - count) as u64));
+}
+
+/// The odds of a loop's exits before a transform, from which those of its copies are derived.
+pub(crate) struct ExitOdds {
+    /// Each terminator that can leave the loop, with the probability of each edge and whether that leaves.
+    terminators: Vec<(Op, SmallVec<[(f64, bool); 2]>)>,
+    /// The chance that an iteration reaches the back edge.
+    staying: f64,
+}
+
+impl ExitOdds {
+    pub(crate) fn new(func: &Function, site: Site<'_>) -> Self {
+        let mut exits = site.exit_edges(func);
+        exits.dedup_by_key(|exit| exit.op);
+        let describe = |edge| (site.frequencies.probability(edge), !site.contains(func.target(edge)));
+        Self {
+            terminators: exits.iter().map(|exit| (exit.op, func.edges_of(exit.op).map(describe).collect())).collect(),
+            staying: 1.0 - 1.0 / site.frequencies.iterations(site.lp),
+        }
+    }
+
+    /// Weighs the exits of one copy of the body, which runs `runs` times and is left `leaving` times.
+    ///
+    /// Each exit's chance of not being taken is raised to one power, which keeps their order of likelihood.
+    pub(crate) fn apply(&self, func: &mut Function, copy: &CloneMap, runs: f64, leaving: f64) {
+        if runs <= 0.0 {
+            return;
+        }
+        let staying = (1.0 - leaving / runs).clamp(0.0, 1.0);
+        let is_informative = self.terminators.len() > 1 && self.staying > 0.0 && self.staying < 1.0;
+        for (op, edges) in &self.terminators {
+            let sum = |leaves: bool| edges.iter().filter(|edge| edge.1 == leaves).map(|edge| edge.0).sum::<f64>();
+            let ways = |leaves: bool| edges.iter().filter(|edge| edge.1 == leaves).count() as f64;
+            let passing = if is_informative {
+                sum(false).powf(staying.ln() / self.staying.ln())
+            } else {
+                staying.powf(1.0 / self.terminators.len() as f64)
+            };
+            for (edge, &(probability, leaves)) in func.edges_of(copy.op(*op)).zip(edges) {
+                let within = if sum(leaves) > 0.0 { probability / sum(leaves) } else { 1.0 / ways(leaves) };
+                let share = within * if leaves { 1.0 - passing } else { passing };
+                func.set_weight(edge, Some((share * runs).round() as u64));
+            }
+        }
+    }
+
+    /// Weighs the exits of a copy of the loop by that copy's histogram, if it has one.
+    pub(crate) fn fit(&self, func: &mut Function, copy: &CloneMap, header: Block) {
+        if let Some(trips) = func.loop_attrs(copy.block(header)).and_then(|attrs| attrs.trips.as_ref()) {
+            let entries = trips.entries() as f64;
+            self.apply(func, copy, trips.iterations() + entries, entries);
+        }
+    }
+}
