@@ -1,0 +1,431 @@
+//! Assembly text: a listing for people, which the GNU assembler also turns into the same program.
+//!
+//! Instructions are decoded from the finished machine code and printed in Intel's syntax. One that the assembler
+//! might read differently is given as bytes, with its text in a comment.
+
+use crate::code::{RelocationKind, UnwindStep};
+use crate::elf::{dwarf_register, relocation_type, section_attributes, section_type};
+use crate::image::{
+    Content, Definition, Field, Fixup, Image, Place, PlacedFunction, Section, Target, other_name, startup_section,
+};
+use crate::options::Options;
+use hopt_ir::{Attr, Diagnostic, Linkage, Module, Name, SourcePosition, Visibility};
+use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, MemorySizeOptions, Mnemonic, OpKind};
+use indexmap::IndexSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Write};
+use std::ops::Range;
+
+/// Compiles `module` to text that people can read and the system assembler accepts.
+pub fn disassemble(module: &Module, options: &Options) -> Result<String, Diagnostic> {
+    let image = Image::new(module, &Options { debug_lines: true, ..options.clone() })?;
+    let mut listing = Listing::new(&image, options.debug_lines);
+    listing.module().expect("writing to a string cannot fail");
+    Ok(listing.out)
+}
+
+/// What starts at a place.
+enum Item<'i> {
+    Function(&'i PlacedFunction<'i>),
+    Variable(&'i Name),
+    Constants(&'i PlacedFunction<'i>),
+    JumpTable(&'i PlacedFunction<'i>, usize),
+}
+
+struct Listing<'i> {
+    image: &'i Image<'i>,
+    out: String,
+    formatter: IntelFormatter,
+    /// The numbers of the labels in code, and of the constants and jump tables.
+    labels: BTreeMap<Place, usize>,
+    /// The files that `.loc` directives name, if there are to be any.
+    files: Option<IndexSet<Name>>,
+}
+
+impl<'i> Listing<'i> {
+    fn new(image: &'i Image<'i>, debug_lines: bool) -> Self {
+        let mut formatter = IntelFormatter::new();
+        let style = formatter.options_mut();
+        style.set_hex_prefix("0x");
+        style.set_hex_suffix("");
+        style.set_uppercase_hex(false);
+        style.set_space_after_operand_separator(true);
+        style.set_rip_relative_addresses(true);
+        style.set_signed_immediate_operands(true);
+        style.set_show_branch_size(false);
+        style.set_memory_size_options(MemorySizeOptions::Always);
+        Self { image, out: String::new(), formatter, labels: BTreeMap::new(), files: debug_lines.then(IndexSet::new) }
+    }
+
+    fn module(&mut self) -> fmt::Result {
+        let image = self.image;
+        if let Some(file) = &image.module.source_file {
+            writeln!(self.out, "\t.file {}", quoted(file.as_bytes()))?;
+        }
+        if !image.module.assembly.is_empty() {
+            writeln!(self.out, "\t.text\n{}\n\t.att_syntax", image.module.assembly.trim_end())?;
+        }
+        let mut current = None;
+        for (place, item) in items(image) {
+            if current.replace(place.section) != Some(place.section) {
+                self.section_header(place.section)?;
+            }
+            match item {
+                Item::Function(function) => self.function(function)?,
+                Item::Variable(name) => self.variable(name)?,
+                Item::Constants(function) => self.constants(function, place)?,
+                Item::JumpTable(function, table) => self.jump_table(function, table)?,
+            }
+        }
+        for (array, calls) in [(".init_array", &image.module.constructors), (".fini_array", &image.module.destructors)]
+        {
+            for call in calls {
+                let name = startup_section(array, call.priority);
+                self.section_header(image.sections.get_index_of(name.as_str()).expect("the call has a place"))?;
+                writeln!(self.out, "\t.balign 8\n\t.quad {}", symbol_text(&call.function))?;
+            }
+        }
+        self.other_symbols()?;
+        writeln!(self.out, "\n\t.section .note.GNU-stack,\"\",@progbits")
+    }
+
+    fn section_header(&mut self, index: usize) -> fmt::Result {
+        let (name, section) = self.image.sections.get_index(index).expect("the section exists");
+        let flags: String = section_attributes(name, section).map(|(_, letter)| letter).collect();
+        writeln!(self.out, "\n\t.section {},\"{flags}\",@{}", symbol_text(name), section_type(name, section).1)
+    }
+
+    /// Aliases, common variables, and the undefined symbols that are weak or hidden.
+    fn other_symbols(&mut self) -> fmt::Result {
+        let image = self.image;
+        for symbol in image.module.symbols.iter() {
+            if let Some((target, offset)) = other_name(symbol) {
+                self.declare(symbol.name(), &image.definitions[symbol.name()])?;
+                writeln!(self.out, "\t.set {}, {}{}", symbol_text(symbol.name()), symbol_text(target), signed(offset))?;
+            }
+        }
+        for (symbol, variable) in image.commons() {
+            let directive = if variable.thread_local { ".tls_common" } else { ".comm" };
+            let name = symbol_text(symbol.name());
+            writeln!(self.out, "\t{directive} {name}, {}, {}", variable.size.max(1), symbol.align)?;
+        }
+        let unplaced = image.referenced_symbols().chain(image.commons().map(|(symbol, _)| symbol.name()));
+        let unplaced: IndexSet<_> = unplaced.filter(|&name| !image.definitions.contains_key(name)).collect();
+        unplaced.into_iter().try_for_each(|name| self.binding(name, false))
+    }
+
+    fn binding(&mut self, name: &str, defined: bool) -> fmt::Result {
+        let Some(symbol) = self.image.module.symbols.get(name) else { return Ok(()) };
+        let linkage = match symbol.linkage {
+            Linkage::Weak | Linkage::LinkOnce | Linkage::WeakEquivalent => Some(".weak"),
+            Linkage::Internal => None,
+            _ => defined.then_some(".globl"),
+        };
+        let visibility = match symbol.visibility {
+            Visibility::Default => None,
+            Visibility::Hidden => Some(".hidden"),
+            Visibility::Protected => Some(".protected"),
+        };
+        let mut directives = linkage.into_iter().chain(visibility);
+        directives.try_for_each(|directive| writeln!(self.out, "\t{directive} {}", symbol_text(name)))
+    }
+
+    fn declare(&mut self, name: &str, definition: &Definition) -> fmt::Result {
+        self.out.push('\n');
+        self.binding(name, true)?;
+        let kind = match definition.content {
+            Content::Code => "function",
+            Content::Data => "object",
+            Content::ThreadLocal => "tls_object",
+            Content::Resolver => "gnu_indirect_function",
+        };
+        writeln!(self.out, "\t.type {}, @{kind}", symbol_text(name))
+    }
+
+    fn define(&mut self, name: &str) -> Result<Definition, fmt::Error> {
+        let definition = self.image.definitions[name];
+        self.declare(name, &definition)?;
+        writeln!(self.out, "\t.balign {}\n{}:", definition.align.max(1), symbol_text(name))?;
+        Ok(definition)
+    }
+
+    fn label(&mut self, place: Place) -> String {
+        let next = self.labels.len();
+        format!(".L{}", self.labels.entry(place).or_insert(next))
+    }
+
+    fn variable(&mut self, name: &str) -> fmt::Result {
+        let Definition { place, size, .. } = self.define(name)?;
+        let section = &self.image.sections[place.section];
+        let in_custom_section = self.image.module.symbols.get(name).is_some_and(|symbol| symbol.section.is_some());
+        let (mut at, end) = (place.offset, place.offset + size.max((!in_custom_section).into()));
+        for fixup in fixups_in(section, at..end) {
+            self.data(section, at..fixup.offset)?;
+            let target = self.target(fixup, fixup.addend);
+            writeln!(self.out, "\t.quad {target}")?;
+            at = fixup.offset + 8;
+        }
+        self.data(section, at..end)?;
+        writeln!(self.out, "\t.size {}, {size}", symbol_text(name))
+    }
+
+    fn data(&mut self, section: &Section, range: Range<u64>) -> fmt::Result {
+        let stored = |offset: u64| (offset as usize).min(section.bytes.len());
+        let bytes = &section.bytes[stored(range.start)..stored(range.end)];
+        let bytes = &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
+        if bytes.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) {
+            bytes.chunks(80).try_for_each(|line| writeln!(self.out, "\t.ascii {}", quoted(line)))?;
+        } else {
+            bytes.chunks(16).try_for_each(|line| writeln!(self.out, "\t.byte {}", byte_list(line)))?;
+        }
+        match range.end - range.start - bytes.len() as u64 {
+            0 => Ok(()),
+            zeros => writeln!(self.out, "\t.zero {zeros}"),
+        }
+    }
+
+    fn constants(&mut self, function: &PlacedFunction, start: Place) -> fmt::Result {
+        writeln!(self.out, "\t.balign {}", function.code.constant_align.max(1))?;
+        let (section, end) = (&self.image.sections[start.section], start.plus(function.code.constants.len() as u64));
+        let fixups = fixups_in(&self.image.sections[function.place.section], code_range(function));
+        let targets =
+            fixups.iter().filter_map(|fixup| fixup.target.place()).filter(|place| (start..end).contains(place));
+        let mut at = start.offset;
+        for place in targets.collect::<BTreeSet<_>>() {
+            self.data(section, at..place.offset)?;
+            let label = self.label(place);
+            writeln!(self.out, "{label}:")?;
+            at = place.offset;
+        }
+        self.data(section, at..end.offset)
+    }
+
+    fn jump_table(&mut self, function: &PlacedFunction, table: usize) -> fmt::Result {
+        let start = self.label(function.jump_tables[table]);
+        writeln!(self.out, "\t.balign 4\n{start}:")?;
+        function.code.jump_tables[table].iter().try_for_each(|&target| {
+            let target = self.label(function.place.plus(target.into()));
+            writeln!(self.out, "\t.long {target}-{start}")
+        })
+    }
+
+    fn target(&mut self, fixup: &Fixup, addend: i64) -> String {
+        let base = match &fixup.target {
+            Target::Symbol(name) => symbol_text(name),
+            Target::Place(place) => self.label(*place),
+        };
+        base + &signed(addend)
+    }
+
+    fn function(&mut self, function: &PlacedFunction) -> fmt::Result {
+        let name = function.source.name();
+        self.define(name)?;
+        writeln!(self.out, "\t.cfi_startproc\n\t.intel_syntax noprefix")?;
+        let (section, range) = (&self.image.sections[function.place.section], code_range(function));
+        let instructions = decode(function);
+        let is_local_branch =
+            |inst: &&Instruction| is_branch(inst) && fixups_in(section, inst.ip()..inst.next_ip()).is_empty();
+        let branches = instructions.iter().filter(is_local_branch).map(Instruction::near_branch_target);
+        let cases = function.code.jump_tables.iter().flatten().map(|&target| range.start + u64::from(target));
+        let targets: BTreeSet<u64> =
+            branches.chain(cases).filter(|at| (range.start..=range.end).contains(at)).collect();
+        for &offset in &targets {
+            self.label(Place { offset, ..function.place });
+        }
+        // Inline assembly may hold data, or depend on the length of its instructions.
+        let verbatim = has_inline_assembly(function);
+        let (mut lines, mut steps) = (function.lines().peekable(), function.code.unwind.iter().peekable());
+        let mut last_line = None;
+        for instruction in instructions.iter().map(Some).chain([None]) {
+            let offset = instruction.map_or(range.end, Instruction::ip);
+            let reached = |at: u32| range.start + u64::from(at) <= offset;
+            while let Some(&(_, step)) = steps.next_if(|step| reached(step.0)) {
+                self.unwind_step(step)?;
+            }
+            if targets.contains(&offset) {
+                let label = self.label(Place { offset, ..function.place });
+                writeln!(self.out, "{label}:")?;
+            }
+            let Some(instruction) = instruction else { break };
+            while let Some((_, position)) = lines.next_if(|line| reached(line.0)) {
+                self.source_line(position, &mut last_line)?;
+            }
+            self.instruction(instruction, function.place.section, verbatim)?;
+        }
+        writeln!(self.out, "\t.att_syntax\n\t.cfi_endproc\n\t.size {0}, .-{0}", symbol_text(name))
+    }
+
+    fn unwind_step(&mut self, step: UnwindStep) -> fmt::Result {
+        match step {
+            UnwindStep::FrameAddress { register, offset } => {
+                writeln!(self.out, "\t.cfi_def_cfa {}, {offset}", dwarf_register(register))
+            }
+            UnwindStep::Saved { register, below } => {
+                writeln!(self.out, "\t.cfi_offset {}, -{below}", dwarf_register(register))
+            }
+            UnwindStep::Remember => writeln!(self.out, "\t.cfi_remember_state"),
+            UnwindStep::Restore => writeln!(self.out, "\t.cfi_restore_state"),
+        }
+    }
+
+    fn source_line(&mut self, position: SourcePosition, last: &mut Option<(Name, u32)>) -> fmt::Result {
+        let SourcePosition { file, line, column } = position;
+        if last.replace((file.clone(), line)).is_none_or(|last| last.0 != file || last.1 != line) {
+            writeln!(self.out, "\t# {}:{line}", file.escape_debug())?;
+        }
+        let Some(files) = &mut self.files else { return Ok(()) };
+        let (index, is_new) = files.insert_full(file.clone());
+        if is_new {
+            writeln!(self.out, "\t.file {} {}", index + 1, quoted(file.as_bytes()))?;
+        }
+        writeln!(self.out, "\t.loc {} {line} {column}", index + 1)
+    }
+
+    fn instruction(&mut self, instruction: &Instruction, index: usize, verbatim: bool) -> fmt::Result {
+        let section = &self.image.sections[index];
+        let fixups = fixups_in(section, instruction.ip()..instruction.next_ip());
+        let text = self.instruction_text(instruction, index, fixups.first());
+        let bytes = &section.bytes[instruction.ip() as usize..instruction.next_ip() as usize];
+        if !verbatim && fixups.iter().all(|fixup| self.can_spell(fixup, bytes)) {
+            return writeln!(self.out, "\t{text}");
+        }
+        for fixup in fixups {
+            let (kind, target) = (relocation_type(self.image, section, fixup).1, self.target(fixup, fixup.addend));
+            let at = fixup.offset - instruction.ip();
+            writeln!(self.out, "\t.att_syntax; .reloc .+{at}, {kind}, {target}; .intel_syntax noprefix")?;
+        }
+        writeln!(self.out, "\t.byte {:<40} # {}", byte_list(bytes), text.replace(['\n', '\r'], " "))
+    }
+
+    /// Whether the assembler would encode the text of the instruction `bytes` with this very relocation.
+    fn can_spell(&self, fixup: &Fixup, bytes: &[u8]) -> bool {
+        let Target::Symbol(name) = &fixup.target else { return true };
+        let ordinary = match fixup.field {
+            // The call after a thread-local lookup has prefixes that the linker needs.
+            Field::Code(RelocationKind::Call) => bytes[0] != 0x66,
+            Field::Code(RelocationKind::Got) => !self.image.is_far(name),
+            Field::Code(RelocationKind::Relative | RelocationKind::TlsInitialExec) => true,
+            _ => false,
+        };
+        ordinary && is_plain(name) && !is_intel_keyword(name)
+    }
+
+    fn instruction_text(&mut self, instruction: &Instruction, section: usize, fixup: Option<&Fixup>) -> String {
+        let mut text = String::new();
+        let reference = fixup.map(|fixup| {
+            let suffix = match fixup.field {
+                Field::Code(RelocationKind::Call) => "@PLT",
+                Field::Code(RelocationKind::Got) => "@GOTPCREL",
+                Field::Code(RelocationKind::TlsGeneralDynamic) => "@TLSGD",
+                Field::Code(RelocationKind::TlsInitialExec) => "@GOTTPOFF",
+                _ => "",
+            };
+            self.target(fixup, 0) + suffix + &signed(fixup.addend + (instruction.next_ip() - fixup.offset) as i64)
+        });
+        if is_branch(instruction) {
+            self.formatter.format_mnemonic(instruction, &mut text);
+            let target = || self.label(Place { section, offset: instruction.near_branch_target() });
+            return format!("{text} {}", reference.unwrap_or_else(target));
+        }
+        if instruction.mnemonic() == Mnemonic::Nop {
+            return format!(".nops {}", instruction.len());
+        }
+        self.formatter.format(instruction, &mut text);
+        if text.starts_with('f') {
+            text = (0..8).fold(text, |text, n| text.replace(&format!(" st{n}"), &format!(" st({n})")));
+        }
+        match (reference, fixup) {
+            (Some(reference), _) if instruction.is_ip_rel_memory_operand() => {
+                text.replacen("[rip]", &format!("[rip+{reference}]"), 1)
+            }
+            (_, Some(fixup)) => text.replacen(']', &format!("+{}@TPOFF]", self.target(fixup, fixup.addend)), 1),
+            _ => text,
+        }
+    }
+}
+
+/// Everything that has a place, in order, but for aliases, constructors and destructors.
+fn items<'i>(image: &'i Image) -> Vec<(Place, Item<'i>)> {
+    let mut items = Vec::new();
+    for function in &image.functions {
+        items.push((function.place, Item::Function(function)));
+        items.extend(function.constants.map(|place| (place, Item::Constants(function))));
+        items.extend(function.jump_tables.iter().enumerate().map(|(n, &place)| (place, Item::JumpTable(function, n))));
+    }
+    let variables = image.module.symbols.iter().filter(|symbol| symbol.variable().is_some()).map(|s| s.name());
+    items.extend(variables.filter_map(|name| Some((image.definitions.get(name)?.place, Item::Variable(name)))));
+    items.sort_by_key(|(place, _)| *place);
+    items
+}
+
+/// The instructions of `function`, with offsets in the section for addresses. Data inside inline assembly may
+/// decode as anything, so no instruction is allowed to run over a place that is known to start one.
+fn decode(function: &PlacedFunction) -> Vec<Instruction> {
+    let code = &function.code;
+    let mut starts: BTreeSet<u32> = code.jump_tables.iter().flatten().copied().collect();
+    starts.extend(code.unwind.iter().map(|step| step.0).chain([0, code.bytes.len() as u32]));
+    let pieces = starts.iter().zip(starts.iter().skip(1)).flat_map(|(&start, &end)| {
+        let (bytes, address) = (&code.bytes[start as usize..end as usize], function.place.offset + u64::from(start));
+        Decoder::with_ip(64, bytes, address, DecoderOptions::NONE)
+    });
+    pieces.collect()
+}
+
+fn code_range(function: &PlacedFunction) -> Range<u64> {
+    function.place.offset..function.place.offset + function.code.bytes.len() as u64
+}
+
+fn fixups_in(section: &Section, range: Range<u64>) -> &[Fixup] {
+    let from = |offset| section.fixups.partition_point(|fixup| fixup.offset < offset);
+    &section.fixups[from(range.start)..from(range.end)]
+}
+
+fn is_branch(instruction: &Instruction) -> bool {
+    instruction.op_count() == 1 && instruction.op0_kind() == OpKind::NearBranch64
+}
+
+fn has_inline_assembly(function: &PlacedFunction) -> bool {
+    let has_code =
+        |attr: &Attr| matches!(attr, Attr::Asm(asm) if asm.encoded.as_ref().is_some_and(|e| !e.bytes.is_empty()));
+    function.source.all_ops().into_iter().any(|op| has_code(function.source.attr(op)))
+}
+
+fn is_plain(name: &str) -> bool {
+    !name.starts_with(|first: char| first.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'))
+}
+
+/// Whether Intel's syntax may read `name` as a register or an operator.
+fn is_intel_keyword(name: &str) -> bool {
+    const WORDS: &str = "al ah ax eax rax axl bl bh bx ebx rbx bxl cl ch cx ecx rcx cxl dl dh dx edx rdx dxl si sil esi rsi \
+        di dil edi rdi sp spl esp rsp bp bpl ebp rbp eip rip eiz riz cs ds es fs gs ss st flat and eq ge gt le lt mod ne \
+        not offset or shl shr xor byte word dword fword qword mmword tbyte oword xmmword ymmword zmmword near far short \
+        ptr bcst";
+    let name = name.to_ascii_lowercase();
+    let numbered = name.find(|c: char| c.is_ascii_digit()).map(|digit| &name[..digit]);
+    numbered
+        .is_some_and(|stem| ["r", "k", "mm", "xmm", "ymm", "zmm", "tmm", "cr", "dr", "db", "tr", "bnd"].contains(&stem))
+        || WORDS.split(' ').any(|word| word == name)
+}
+
+fn symbol_text(name: &str) -> String {
+    if is_plain(name) { name.into() } else { format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\"")) }
+}
+
+fn quoted(bytes: &[u8]) -> String {
+    let escaped = bytes.iter().map(|&byte| match byte {
+        b'"' | b'\\' => format!("\\{}", byte as char),
+        b'\n' => "\\n".into(),
+        b' '..=b'~' => (byte as char).into(),
+        _ => format!("\\{byte:03o}"),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}
+
+fn byte_list(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:#04x}")).collect::<Vec<_>>().join(",")
+}
+
+fn signed(addend: i64) -> String {
+    if addend == 0 { String::new() } else { format!("{addend:+}") }
+}
