@@ -14,6 +14,7 @@ mod entity;
 pub mod eval;
 mod flags;
 mod function;
+pub mod llvm;
 mod location;
 mod module;
 mod name;
