@@ -79,14 +79,13 @@ impl<'s> Reader<'s> {
         self.lexer.expect(b'=')?;
         let prefix = self.prefix(false)?;
         match self.lexer.keyword(|word| ["global", "constant", "alias", "ifunc"].into_iter().find(|&it| it == word)) {
-            Some("alias") => self.alias(name, &prefix),
-            Some("ifunc") => Err(Error::unsupported(format_args!("the `ifunc` attribute of `{name}`"))),
+            Some(word @ ("alias" | "ifunc")) => self.alias(name, &prefix, word == "ifunc"),
             Some(word) => self.variable(name, &prefix, word == "constant"),
             None => Err(self.lexer.expected("`global`, `constant` or `alias`")),
         }
     }
 
-    fn alias(&mut self, name: Name, prefix: &Prefix) -> Result<()> {
+    fn alias(&mut self, name: Name, prefix: &Prefix, is_ifunc: bool) -> Result<()> {
         while !self.lexer.eat(b',') {
             self.lexer.skip_group()?;
         }
@@ -94,7 +93,8 @@ impl<'s> Reader<'s> {
         let Const::Address(target, offset) = self.constant(&Ty::Value(Type::PTR))? else {
             return Err(Error::unsupported(format_args!("the alias `{name}` for something other than a symbol")));
         };
-        self.add_symbol(prefix.symbol(name, SymbolKind::Alias { target, offset }), true)
+        let kind = if is_ifunc { SymbolKind::Ifunc { resolver: target } } else { SymbolKind::Alias { target, offset } };
+        self.add_symbol(prefix.symbol(name, kind), true)
     }
 
     fn variable(&mut self, name: Name, prefix: &Prefix, constant: bool) -> Result<()> {

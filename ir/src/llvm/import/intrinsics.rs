@@ -4,7 +4,9 @@ use super::body::{Body, Values};
 use super::control::Expectation;
 use super::instructions::opcode_named;
 use super::{Error, Result};
-use crate::{Access, Attr, CallSite, Flags, FunctionAttrs, InlineAsm, Name, Op, Opcode, Signature, Symbol, Type, Value};
+use crate::{
+    Access, Attr, CallSite, Flags, FunctionAttrs, InlineAsm, Name, Op, Opcode, Signature, Symbol, Type, Value,
+};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
@@ -142,7 +144,9 @@ impl Body<'_, '_> {
             ("minimum" | "maximum" | "minimumnum" | "maximumnum", &[left, right]) => {
                 self.ordered_extreme(stem.starts_with("max"), !stem.ends_with("num"), left, right)
             }
-            ("is.fpclass", &[operand, classes]) => self.is_in_class(operand, self.builder.func.as_bits(classes)? as u32),
+            ("is.fpclass", &[operand, classes]) => {
+                self.is_in_class(operand, self.builder.func.as_bits(classes)? as u32)
+            }
             ("fptosi.sat" | "fptoui.sat", &[operand]) => self.saturating_conversion(stem == "fptosi.sat", operand, ty),
             ("lround" | "llround" | "lrint" | "llrint", [operand]) => {
                 let name = self.library_name(stem, *operand);

@@ -181,7 +181,7 @@ impl<'s> Reader<'s> {
                 self.module.source_file = Some(self.assigned_string()?.into());
                 Ok(())
             }
-            (_, "module") => Err(Error::unsupported("assembly outside a function")),
+            (_, "module") => self.module_assembly(),
             (Kind::Local, _) if self.types.contains_key(self.lexer.token.text) => self.skip_type_definition(),
             (Kind::Metadata | Kind::Punct(b'^'), _) | (_, "attributes" | "uselistorder" | "uselistorder_bb") => {
                 self.lexer.skip_line();
@@ -200,6 +200,14 @@ impl<'s> Reader<'s> {
         self.lexer.expect(b'=')?;
         self.lexer.expect_word("type")?;
         self.lexer.skip_group()
+    }
+
+    fn module_assembly(&mut self) -> Result<()> {
+        self.lexer.next();
+        self.lexer.expect_word("asm")?;
+        self.module.assembly += &unescape_text(self.lexer.require(Kind::String, "assembly text")?);
+        self.module.assembly.push('\n');
+        Ok(())
     }
 
     fn assigned_string(&mut self) -> Result<String> {

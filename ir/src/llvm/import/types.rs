@@ -194,7 +194,9 @@ impl Ty {
             _ => match word.strip_prefix('i')?.parse::<u32>().ok()? {
                 0 => return None,
                 bits @ ..=Type::MAX_INT_BITS => Self::Value(Type::int(bits)),
-                bits => Self::foreign(format!("`{word}` (wider than 128 bits)"), u64::from(bits.div_ceil(128)) * 16, 16),
+                bits => {
+                    Self::foreign(format!("`{word}` (wider than 128 bits)"), u64::from(bits.div_ceil(128)) * 16, 16)
+                }
             },
         })
     }
