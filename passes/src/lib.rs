@@ -7,6 +7,8 @@ mod analysis;
 mod loops;
 mod manager;
 mod pipelines;
+mod scalar;
+mod ssa;
 mod table;
 
 pub use manager::{

@@ -1,11 +1,12 @@
 //! Every built-in pass.
 
-use crate::{Pass, analysis};
+use crate::{Pass, analysis, scalar};
 
 /// The built-in passes, in the order in which `--list-passes` shows them.
 #[rustfmt::skip]
 pub static PASSES: &[Pass] = &[
     // Scalar passes.
+    Pass::function("dce", scalar::dce::run, "delete operations that nothing depends on").cleanup(),
 
     // Passes over the whole module.
 

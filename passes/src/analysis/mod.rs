@@ -1,4 +1,5 @@
 //! Analyses of values and memory. Those of control flow are in `hopt_ir::analysis`.
 
+pub(crate) mod alias;
 pub(crate) mod print;
 pub(crate) mod scev;
