@@ -174,7 +174,26 @@ impl FunctionProfile {
     }
 }
 
+impl EdgeProfile {
+    /// An edge to block number `target` that has a counter, and was never taken.
+    pub fn to(target: u32) -> Self {
+        Self { target, ..Self::default() }
+    }
+}
+
+impl SiteProfile {
+    /// A site that has seen no value.
+    pub fn new(kind: Name, block: u32, line: u32) -> Self {
+        Self { kind, block, line, ..Self::default() }
+    }
+}
+
 impl LoopProfile {
+    /// The loop whose header is block number `header`.
+    pub fn new(header: u32, line: u32, trips: Trips) -> Self {
+        Self { header, line, trips }
+    }
+
     /// The histogram that its counters hold, if it has any.
     pub fn histogram(&self) -> Option<Histogram> {
         let Trips::Counted(sections, counters) = &self.trips else { return None };

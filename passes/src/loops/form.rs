@@ -19,7 +19,11 @@ pub(crate) fn canonicalize(func: &mut Function, cx: &Context<'_>) {
 
 /// Gives every loop a preheader and one back edge, which is all that scalar evolution needs.
 pub(crate) fn add_preheaders_and_latches(func: &mut Function, cx: &Context<'_>) {
-    let loops = cx.loops(func);
+    merge_entries_and_back_edges(func, &cx.loops(func));
+}
+
+/// [`add_preheaders_and_latches`] outside a function pass.
+pub(crate) fn merge_entries_and_back_edges(func: &mut Function, loops: &Loops) {
     let mut merges: Vec<(Vec<Edge>, &str)> = Vec::new();
     for lp in loops.iter().filter(|&lp| loops.op(lp).is_none()) {
         if loops.preheader(func, lp).is_none() {

@@ -1,0 +1,146 @@
+//! Attaches a recorded profile to the module that it was recorded from.
+
+use super::survey::Survey;
+use hopt_ir::profile::{FunctionProfile, Histogram, Profile, Trips, ValueProfile};
+use hopt_ir::{Diagnostic, Function, Module, Name, SourcePosition, SymbolTable, lower};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// What [`attach`] did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Attachment {
+    /// How many functions got counts.
+    pub functions: usize,
+    /// What the user should hear: functions that have changed, or that nothing matched at all.
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// Gives the functions of `module` their entry counts, edge counts, histograms and value profiles.
+///
+/// The module must have been through the same passes as it had when it was instrumented. A function is found by its
+/// name, and a static one also by the module's source file. Its regions are lowered, as `instr` lowers them.
+pub fn attach(module: &mut Module, profile: &Profile) -> Attachment {
+    let unit = module.source_file.clone().unwrap_or_default();
+    let index = Index::new(profile, &unit);
+    let functions: Vec<&mut Function> = module.functions.values_mut().collect();
+    let outcomes: Vec<_> = functions.into_par_iter().map(|func| attach_to(func, &module.symbols, &unit, &index)).collect();
+    let mut attachment = Attachment::default();
+    for outcome in outcomes {
+        match outcome {
+            Ok(attached) => attachment.functions += usize::from(attached),
+            Err(warning) => attachment.warnings.push(warning),
+        }
+    }
+    if attachment.functions == 0 && attachment.warnings.is_empty() && !module.functions.is_empty() {
+        let subject = if unit.is_empty() { "this module" } else { &unit };
+        attachment.warnings.push(Diagnostic::new(format!("the profile matches no function of {subject}"), None));
+    }
+    attachment
+}
+
+/// The recorded functions by name, each with whether it comes from the unit being compiled.
+struct Index<'p>(FxHashMap<&'p str, Vec<(&'p FunctionProfile, bool)>>);
+
+impl<'p> Index<'p> {
+    /// The unit is the recorded one whose path ends most like `unit`, so that a tree may move after training.
+    fn new(profile: &'p Profile, unit: &str) -> Self {
+        let likeness = |function: &FunctionProfile| common_suffix(&function.unit, unit);
+        let best = profile.functions.iter().map(likeness).max().unwrap_or(0);
+        let mut by_name = FxHashMap::<_, Vec<_>>::default();
+        for function in &profile.functions {
+            let unnamed = unit.is_empty() || function.unit.is_empty();
+            let is_own = if best == 0 { unnamed } else { likeness(function) == best };
+            by_name.entry(function.name.as_str()).or_default().push((function, is_own));
+        }
+        Self(by_name)
+    }
+
+    /// The records of this unit, or else those of an external function that has moved here from another.
+    fn candidates(&self, shape: &FunctionProfile) -> Vec<&'p FunctionProfile> {
+        let named = self.0.get(shape.name.as_str()).map_or(&[][..], Vec::as_slice);
+        let has_own = named.iter().any(|entry| entry.1);
+        let fits = |&&(record, is_own): &&(&FunctionProfile, bool)| {
+            if has_own { is_own } else { !record.is_local && !shape.is_local }
+        };
+        named.iter().filter(fits).map(|entry| entry.0).collect()
+    }
+}
+
+/// How many trailing components two paths share. The root counts as one.
+fn common_suffix(first: &str, second: &str) -> usize {
+    let components = |path| std::path::Path::components(std::path::Path::new(path)).rev();
+    components(first).zip(components(second)).take_while(|(first, second)| first == second).count()
+}
+
+/// Says whether there was a record of `func`.
+fn attach_to(func: &mut Function, symbols: &SymbolTable, unit: &Name, index: &Index<'_>) -> Result<bool, Diagnostic> {
+    func.remove_unreachable_blocks();
+    lower::lower_regions(func);
+    let survey = Survey::new(func, symbols, unit);
+    let mut records = index.candidates(&survey.shape);
+    if records.is_empty() {
+        return Ok(false);
+    }
+    records.retain(|record| record.has_shape_of(&survey.shape));
+    if records.is_empty() {
+        let FunctionProfile { name, file, line, .. } = survey.shape;
+        let message = format!("@{name} has changed since its profile was recorded, so it gets none");
+        return Err(Diagnostic::new(message, (line != 0).then_some(SourcePosition { file, line, column: 0 })));
+    }
+    survey.name_loops(func);
+    attach_counts(func, &survey, &records);
+    attach_histograms(func, &survey, &records);
+    records.retain(|record| record.has_sites_of(&survey.shape));
+    attach_values(func, &survey, &records);
+    Ok(true)
+}
+
+fn attach_counts(func: &mut Function, survey: &Survey, records: &[&FunctionProfile]) {
+    let sum = |count: &dyn Fn(&FunctionProfile) -> u64| records.iter().copied().map(count).fold(0, u64::saturating_add);
+    func.set_entry_count(Some(sum(&|record| record.entries)));
+    for (number, &block) in survey.blocks.iter().enumerate() {
+        let edges = func.edges(block);
+        if edges.len() > 1 {
+            for edge in edges {
+                func.set_weight(edge, Some(sum(&|record| record.blocks[number].edges[edge.index as usize].count)));
+            }
+        }
+    }
+}
+
+fn attach_histograms(func: &mut Function, survey: &Survey, records: &[&FunctionProfile]) {
+    let completed: Vec<Vec<u64>> = records.iter().map(|record| completed_entries(func, survey, record)).collect();
+    for (index, lp) in survey.loops.iter().enumerate() {
+        let of_record = |(record, completed): (&&FunctionProfile, &Vec<u64>)| {
+            match (&record.loops[index].trips, &survey.shape.loops[index].trips) {
+                (Trips::Known(_), &Trips::Known(count)) | (&Trips::Known(count), _) => {
+                    Some(Histogram::constant(count, completed[index]))
+                }
+                _ => record.loops[index].histogram(),
+            }
+        };
+        let histograms = records.iter().zip(&completed).filter_map(of_record);
+        func.loop_attrs_mut(survey.loops.header(lp)).trips = histograms.reduce(|sum, more| sum.merged(&more));
+    }
+}
+
+/// For each loop, how often it was left by an exit.
+fn completed_entries(func: &Function, survey: &Survey, record: &FunctionProfile) -> Vec<u64> {
+    let count = |edge: hopt_ir::Edge| {
+        let source = survey.dominators.rank(func.source(edge)).expect("loops are reachable");
+        record.blocks[source as usize].edges[edge.index as usize].count
+    };
+    let completed = |lp| survey.loops.exit_edges(func, lp).map(count).fold(0, u64::saturating_add);
+    survey.loops.iter().map(completed).collect()
+}
+
+fn attach_values(func: &mut Function, survey: &Survey, records: &[&FunctionProfile]) {
+    for (index, site) in survey.sites.iter().enumerate().filter(|_| !records.is_empty()) {
+        let mut counters = [0; ValueProfile::COUNTERS];
+        records.iter().for_each(|record| ValueProfile::merge_counters(&mut counters, &record.sites[index].counters));
+        let profile = Some(Arc::new(ValueProfile::from_counters(&counters))).filter(|profile| profile.total != 0);
+        site.ops.iter().for_each(|&op| func.set_value_profile(op, profile.clone()));
+    }
+}

@@ -1,0 +1,54 @@
+//! Profile feedback: adding counters to a module, and attaching what they counted.
+//!
+//! A training build runs [`Pipeline::preparation`](crate::Pipeline::preparation), `instr`, any optimizations, and
+//! `lower-prof` if it is to be native. Its counts are fetched with [`recorded`], or saved by the program itself after
+//! [`link_runtime`]. The final build runs the same preparation, then [`attach`].
+
+mod attach;
+mod exits;
+pub(crate) mod instrument;
+pub(crate) mod lower;
+mod runtime;
+mod sites;
+mod survey;
+mod tree;
+
+pub use attach::{Attachment, attach};
+pub use runtime::link_runtime;
+
+use hopt_ir::profile::Profile;
+use hopt_ir::{Diagnostic, Module};
+
+/// The variable that holds all of a module's counters.
+const COUNTERS: &str = "__hopt_counters";
+/// The constant that says what they count: the start of a `.hprof` file.
+const DESCRIPTION: &str = "__hopt_description";
+
+/// Whether `instr` has run on `module`.
+pub fn is_instrumented(module: &Module) -> bool {
+    module.defines(DESCRIPTION)
+}
+
+/// Whether any function of `module` carries counts or a histogram.
+pub fn has_profile(module: &Module) -> bool {
+    module.functions.values().any(|func| {
+        let has_histogram = |block| func.loop_attrs(block).is_some_and(|attrs| attrs.trips.is_some());
+        func.entry_count().is_some() || func.all_blocks().into_iter().any(has_histogram)
+    })
+}
+
+/// The profile of a run of an instrumented module. `variable` gives the final bytes of the variable that it names.
+pub fn recorded(module: &Module, variable: impl FnOnce(&str) -> Option<Vec<u8>>) -> Result<Profile, Diagnostic> {
+    let counters = variable(COUNTERS).ok_or_else(|| Diagnostic::new("the module has no counters", None))?;
+    Profile::from_run(&description(module)?, &counters)
+        .map_err(|error| Diagnostic::new(format!("@{DESCRIPTION} does not describe @{COUNTERS}: {error}"), None))
+}
+
+fn description(module: &Module) -> Result<Vec<u8>, Diagnostic> {
+    let missing = || Diagnostic::new("the module is not instrumented", None);
+    let variable = module.symbols.get(DESCRIPTION).and_then(|symbol| symbol.variable()).ok_or_else(missing)?;
+    let mut bytes = variable.initializer.as_ref().ok_or_else(missing)?.bytes.clone();
+    // An initializer may leave out its trailing zeros, and a description ends in a 64-bit length.
+    bytes.resize((variable.size as usize).min(bytes.len() + 8), 0);
+    Ok(bytes)
+}

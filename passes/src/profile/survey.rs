@@ -1,0 +1,80 @@
+//! What is counted in a function. Instrumenting and attaching both start from this, so they number things alike.
+
+use super::sites::{self, Site};
+use crate::analysis::scev::Scev;
+use crate::loops::form;
+use hopt_ir::analysis::{Dominators, Loops};
+use hopt_ir::profile::{BlockProfile, EdgeProfile, FunctionProfile, LoopProfile, SiteProfile, Trips};
+use hopt_ir::{Block, Effects, EntityMap, Function, Linkage, Loc, LoopOrigin, Name, SymbolTable};
+
+/// A function in CFG form, analysed for profiling.
+pub(super) struct Survey {
+    /// The blocks, in the order of their numbers.
+    pub(super) blocks: Vec<Block>,
+    pub(super) dominators: Dominators,
+    pub(super) loops: Loops,
+    pub(super) sites: Vec<Site>,
+    /// The function with no counts, and no counters for its loops.
+    pub(super) shape: FunctionProfile,
+}
+
+impl Survey {
+    /// Gives each loop a preheader and one back edge first, without which its evolution is unknown.
+    pub(super) fn new(func: &mut Function, symbols: &SymbolTable, unit: &Name) -> Self {
+        form::merge_entries_and_back_edges(func, &Loops::new(func, &Dominators::new(func)));
+        let func = &*func;
+        let dominators = Dominators::new(func);
+        let loops = Loops::new(func, &dominators);
+        // Unlike the order of the text, this one depends on nothing but the graph.
+        let blocks = dominators.reverse_postorder().to_vec();
+        let mut numbers = EntityMap::<Block, u32>::default();
+        (0..).zip(&blocks).for_each(|(number, &block)| numbers[block] = number);
+
+        let line = |loc: Loc| func.position(loc).map_or(0, |position| position.line);
+        let mut shape = identify(func, symbols, unit);
+        for &block in &blocks {
+            let mut described = BlockProfile::default();
+            described.line = line(func.loc(func.terminator(block)));
+            described.is_open = is_open(func, symbols, block);
+            described.edges = func.successors(block).map(|target| EdgeProfile::to(numbers[target])).collect();
+            shape.blocks.push(described);
+        }
+        let mut sites = Vec::new();
+        for lp in loops.iter() {
+            let scev = Scev::new(func, &loops, &dominators, lp);
+            sites.extend(sites::find(func, &loops, &scev, lp));
+            let trips = scev.constant_trip_count(lp).map_or(Trips::Uncounted, Trips::Known);
+            shape.loops.push(LoopProfile::new(numbers[loops.header(lp)], line(loops.loc(func, lp)), trips));
+        }
+        for site in &sites {
+            let op = site.ops[0];
+            shape.sites.push(SiteProfile::new(site.measure.name().into(), numbers[func.block_of(op)], line(func.loc(op))));
+        }
+        Self { blocks, dominators, loops, sites, shape }
+    }
+
+    /// Gives every loop the identity that its copies will keep.
+    pub(super) fn name_loops(&self, func: &mut Function) {
+        for (index, lp) in (0..).zip(self.loops.iter()) {
+            let origin = LoopOrigin { function: func.name().clone(), index };
+            func.loop_attrs_mut(self.loops.header(lp)).origin = Some(origin);
+        }
+    }
+}
+
+fn identify(func: &Function, symbols: &SymbolTable, unit: &Name) -> FunctionProfile {
+    let linkage = symbols.get(func.name()).map(|symbol| symbol.linkage);
+    let mut shape = FunctionProfile::default();
+    shape.name = func.name().clone();
+    shape.unit = unit.clone();
+    shape.is_local = matches!(linkage, Some(Linkage::Internal | Linkage::AvailableExternally));
+    if let Some(origin) = func.origins().first() {
+        (shape.file, shape.line) = (origin.file.clone(), origin.line);
+    }
+    shape
+}
+
+/// Whether the block has a fake edge to the outside. One serves all its calls, whether they return never or twice.
+fn is_open(func: &Function, symbols: &SymbolTable, block: Block) -> bool {
+    func.edges(block).len() == 0 || func.ops(block).any(|op| func.effects(op, symbols).contains(Effects::DIVERGES))
+}
