@@ -17,6 +17,7 @@ pub static PASSES: &[Pass] = &[
     // Lowerings.
 
     // Listings.
+    Pass::function("print-deps", analysis::dependence::print::run, "list the dependences through memory in each loop nest").taking_regions().required(),
     Pass::function("print-dom", analysis::print::dominators, "list the dominator and post-dominator trees").taking_regions().required(),
     Pass::function("print-loops", analysis::print::loops, "list the loops, with their frequencies and histograms").taking_regions().required(),
 ];

@@ -11,6 +11,7 @@
 mod expand;
 mod expr;
 mod facts;
+mod show;
 mod trip_count;
 
 pub(crate) use expand::Expander;
@@ -33,10 +34,10 @@ type View = Option<Sign>;
 
 /// The evolution of the values in and before one loop. It works on natural loops and on `for`.
 pub(crate) struct Scev<'a> {
-    func: &'a Function,
-    loops: &'a Loops,
-    dominators: &'a Dominators,
-    scope: Loop,
+    pub(super) func: &'a Function,
+    pub(super) loops: &'a Loops,
+    pub(super) dominators: &'a Dominators,
+    pub(super) scope: Loop,
     assumed_invariant: Vec<Value>,
     known: RefCell<FxHashMap<(Value, View), Expr>>,
     depth: Cell<u32>,
