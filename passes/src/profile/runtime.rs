@@ -1,0 +1,71 @@
+//! The run time that is linked into each instrumented module, so that a program needs no library.
+
+use super::instrument::{constant, define};
+use super::{COUNTERS, DESCRIPTION, description};
+use hopt_ir::profile::{CounterLayout, Profile};
+use hopt_ir::{Diagnostic, Linkage, Module, Name, StartupCall, text};
+use rustc_hash::FxHashSet;
+
+const SOURCE: &str = include_str!("runtime.hir");
+
+pub(super) const RECORD_VALUE: &str = "__hopt_record_value";
+pub(super) const RECORD_VALUE_ATOMICALLY: &str = "__hopt_record_value_atomically";
+const START: &str = "__hopt_start";
+const SAVE: &str = "__hopt_save";
+/// Below all that programs may use, so that their own constructors and destructors are counted.
+const PRIORITY: u32 = 100;
+
+/// Makes an instrumented module add its counts to `directory/file_name` when its program ends or unloads it.
+///
+/// The directory should be absolute, so that it does not move with the program's working directory.
+/// It is created if it is missing. The code is for x86-64 Linux, and calls the C library.
+pub fn link_runtime(module: &mut Module, directory: &[u8], file_name: &[u8]) -> Result<(), Diagnostic> {
+    if module.symbols.get(SAVE).is_some() {
+        return Err(Diagnostic::new("the module saves its profile already", None));
+    }
+    let description = description(module)?;
+    let counters = module.symbols.get(COUNTERS).and_then(|symbol| symbol.variable()).map_or(0, |variable| variable.size);
+    let is_whole = Profile::stated_length(&description) == Some((description.len() as u64).wrapping_add(counters).wrapping_add(8));
+    let profile = is_whole.then(|| Profile::from_run(&description, &vec![0; counters as usize]).ok()).flatten();
+    let profile = profile.ok_or_else(|| Diagnostic::new(format!("@{DESCRIPTION} does not describe @{COUNTERS}"), None))?;
+    let sums = counters - 8 * CounterLayout::of(&profile.functions).values as u64;
+
+    let sizes = [description.len() as u64, sums, counters];
+    define(&mut module.symbols, "__hopt_sizes", constant(sizes.map(u64::to_le_bytes).concat()));
+    define(&mut module.symbols, "__hopt_file", constant([file_name, b"\0"].concat()));
+    define(&mut module.symbols, "__hopt_temporary", constant([b".", file_name, b".new\0"].concat()));
+    let mut path = constant([directory, b"/\0"].concat());
+    path.constant = false;
+    define(&mut module.symbols, "__hopt_directory", path);
+    link(module, &[START, SAVE])?;
+    module.constructors.push(StartupCall { function: START.into(), priority: PRIORITY });
+    module.destructors.push(StartupCall { function: SAVE.into(), priority: PRIORITY });
+    Ok(())
+}
+
+/// Copies the named functions of the run time into `module`, with all that they refer to.
+pub(super) fn link(module: &mut Module, roots: &[&str]) -> Result<(), Diagnostic> {
+    let mut runtime = text::parse(SOURCE, "<profiling run time>").expect("the run time is valid");
+    let mut pending: Vec<Name> = roots.iter().map(|&root| root.into()).collect();
+    let mut seen = FxHashSet::default();
+    while let Some(name) = pending.pop() {
+        if !seen.insert(name.clone()) {
+            continue;
+        }
+        match module.symbols.get(&name) {
+            Some(own) if own.linkage == Linkage::Internal && !name.starts_with("__hopt_") => {
+                return Err(Diagnostic::new(format!("the static @{name} hides the library function that saves profiles"), None));
+            }
+            Some(_) => {}
+            None => {
+                module.symbols.insert(runtime.symbols.get(&name).expect("the run time declares what it uses").clone());
+                if let Some(mut func) = runtime.functions.swap_remove(&name) {
+                    hopt_ir::lower::lower_regions(&mut func);
+                    pending.extend(func.referenced_symbols().cloned());
+                    module.define(func);
+                }
+            }
+        }
+    }
+    Ok(())
+}
