@@ -1,7 +1,7 @@
 //! The call stack. It lies on the heap, so no program can overflow the host's.
 
 use crate::cell::{Cell, Place};
-use crate::code::{Code, Event};
+use crate::code::{Code, Event, Inst};
 use crate::decode::{Mode, decode};
 use crate::error::{Activation, Error, ErrorKind, Fault, Result};
 use crate::execute;
@@ -9,7 +9,7 @@ use crate::image::{Callee, Image};
 use crate::interpreter::{Limits, Outcome};
 use crate::library::{Args, Callback, Process, Reply};
 use crate::varargs::VaList;
-use hopt_ir::{Module, Passing, Type};
+use hopt_ir::{Module, Passing, SymbolKind, Type};
 use std::rc::Rc;
 
 /// A function of the module, once it has been called.
@@ -40,7 +40,7 @@ impl Frame {
     /// The places for the results of the call that it is making.
     fn results(code: &Code, resume: usize) -> &[Place] {
         match code.insts[resume - 1] {
-            crate::code::Inst::Leave(Event::Call(index)) => &code.calls[index as usize].results,
+            Inst::Leave(Event::Call(index)) => &code.calls[index as usize].results,
             _ => &[],
         }
     }
@@ -87,8 +87,12 @@ impl<'a> Machine<'a> {
         match self.invoke_with(address, args)? {
             None => {}
             Some(Reply::Exit { status, .. }) => return Ok(Outcome::Exited(status)),
-            Some(Reply::Values(values)) => return Ok(Outcome::Returned(values.iter().map(|&v| [Some(v)].into()).collect())),
-            Some(_) => return Err(Fault::new(ErrorKind::Unsupported, "only the program can call this library function")),
+            Some(Reply::Values(values)) => {
+                return Ok(Outcome::Returned(values.iter().map(|&v| [Some(v)].into()).collect()));
+            }
+            Some(_) => {
+                return Err(Fault::new(ErrorKind::Unsupported, "only the program can call this library function"));
+            }
         }
         loop {
             let top = self.frames.len() - 1;
@@ -118,6 +122,21 @@ impl<'a> Machine<'a> {
         }
     }
 
+    /// Makes each ifunc's address lead where its resolver says.
+    pub(crate) fn resolve_ifuncs(&mut self) -> Result<()> {
+        for symbol in self.module.symbols.iter() {
+            let SymbolKind::Ifunc { resolver } = &symbol.kind else { continue };
+            let chosen = self.run(self.image.address(resolver), &[])?.scalar().unwrap_or(0) as u64;
+            let callees =
+                [self.image.address(symbol.name()), chosen].map(|address| self.process.memory.callee(address));
+            let [Some(ifunc), Some(chosen)] = callees else {
+                return Err(Fault::new(ErrorKind::Undefined, format!("@{resolver} does not return a function")));
+            };
+            self.image.callees[ifunc] = self.image.callees[chosen].clone();
+        }
+        Ok(())
+    }
+
     /// Pushes the frame of a function of the module, or gives the reply of one of the library.
     fn invoke(&mut self, address: u64, args: Arguments<'_>) -> Result<Option<Reply>> {
         let Some(callee) = self.process.memory.callee(address) else {
@@ -127,7 +146,8 @@ impl<'a> Machine<'a> {
         match &self.image.callees[callee] {
             &Callee::Defined(function) => self.push_frame(function, args).map(|()| None),
             Callee::Library(builtin) => {
-                let bits = |place: &Place| place.read(args.regs)[0].ok_or_else(|| Fault::poison("the library is given"));
+                let bits =
+                    |place: &Place| place.read(args.regs)[0].ok_or_else(|| Fault::poison("the library is given"));
                 let args = args.places.iter().map(|place| Ok((place.ty, bits(place)?))).collect::<Result<_>>()?;
                 builtin(&mut self.process, &Args::new(args)).map(Some)
             }
@@ -139,8 +159,10 @@ impl<'a> Machine<'a> {
     }
 
     fn invoke_with(&mut self, address: u64, values: &[u128]) -> Result<Option<Reply>> {
-        let places: Vec<Place> = (0..values.len() as u32).map(|index| Place { reg: 2 * index, ty: Type::I128 }).collect();
-        let regs: Vec<Cell> = values.iter().flat_map(|&bits| [bits as u64, (bits >> 64) as u64]).map(Cell::of).collect();
+        let places: Vec<Place> =
+            (0..values.len() as u32).map(|index| Place { reg: 2 * index, ty: Type::I128 }).collect();
+        let regs: Vec<Cell> =
+            values.iter().flat_map(|&bits| [bits as u64, (bits >> 64) as u64]).map(Cell::of).collect();
         self.invoke(address, Arguments { places: &places, passing: &vec![Passing::Direct; values.len()], regs: &regs })
     }
 
@@ -149,7 +171,8 @@ impl<'a> Machine<'a> {
             let message = format!("stack overflow: calls nest more than {} deep", self.limits.depth);
             return Err(Fault::new(ErrorKind::StackOverflow, message));
         }
-        let (func, body, memory) = (&self.module.functions[function], &mut self.bodies[function], &mut self.process.memory);
+        let (func, body, memory) =
+            (&self.module.functions[function], &mut self.bodies[function], &mut self.process.memory);
         let code = Rc::clone(body.code.get_or_insert_with(|| Rc::new(decode(func, &self.image, self.mode))));
         let mut regs = match body.spare.pop() {
             Some(regs) => regs,
@@ -212,11 +235,14 @@ impl<'a> Machine<'a> {
                         self.frames[top].callback = Some(then);
                         return Ok(None);
                     }
-                    Some(Reply::Values(values)) => then.resume(&mut self.process, values.first().copied().unwrap_or(0))?,
+                    Some(Reply::Values(values)) => {
+                        then.resume(&mut self.process, values.first().copied().unwrap_or(0))?
+                    }
                     Some(_) => return Err(Fault::new(ErrorKind::Undefined, "this library function compares nothing")),
                 },
                 Reply::SetJump { buffer } => {
-                    let saved = [top as u64, frame.serial, frame.resume as u64, self.process.memory.stack_height() as u64];
+                    let saved =
+                        [top as u64, frame.serial, frame.resume as u64, self.process.memory.stack_height() as u64];
                     let check = saved.iter().fold(JUMP_MAGIC, |check, word| check.rotate_left(13) ^ word);
                     self.process.memory.write(buffer, saved.map(u64::to_le_bytes).as_flattened())?;
                     self.process.memory.write_number(buffer + 32, 8, check.into())?;
@@ -233,7 +259,8 @@ impl<'a> Machine<'a> {
     fn long_jump(&mut self, buffer: u64, floor: usize) -> Result<()> {
         let (words, _) = self.process.memory.read(buffer, 40)?.as_chunks();
         let [depth, serial, resume, height, check] = std::array::from_fn(|index| u64::from_le_bytes(words[index]));
-        let is_intact = [depth, serial, resume, height].iter().fold(JUMP_MAGIC, |sum, word| sum.rotate_left(13) ^ word) == check;
+        let is_intact =
+            [depth, serial, resume, height].iter().fold(JUMP_MAGIC, |sum, word| sum.rotate_left(13) ^ word) == check;
         let depth = depth as usize;
         let is_waiting = |frame: &Frame| frame.serial == serial && (1..frame.code.insts.len() as u64).contains(&resume);
         if !is_intact || depth < floor || !self.frames.get(depth).is_some_and(is_waiting) {

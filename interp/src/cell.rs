@@ -73,7 +73,9 @@ impl Place {
     #[inline(always)]
     pub(crate) fn receive(self, regs: &mut [Cell], from: Option<&Place>, source: &[Cell]) {
         match from {
-            Some(from) if from.ty == self.ty && cells(self.ty) == 1 => regs[self.reg as usize] = source[from.reg as usize],
+            Some(from) if from.ty == self.ty && cells(self.ty) == 1 => {
+                regs[self.reg as usize] = source[from.reg as usize]
+            }
             Some(from) if from.ty == self.ty => regs[self.range()].copy_from_slice(&source[from.range()]),
             _ => self.write_scalar(regs, from.map_or(Some(0), |from| from.read(source)[0])),
         }

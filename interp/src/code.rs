@@ -46,7 +46,10 @@ pub(crate) enum Arithmetic {
 /// One step. What is common has a variant of its own, and the rest is [`Inst::General`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Inst {
-    Move { to: Reg, from: Reg },
+    Move {
+        to: Reg,
+        from: Reg,
+    },
     Add(Operands),
     Sub(Operands),
     Mul(Operands),
@@ -71,16 +74,63 @@ pub(crate) enum Inst {
     Ult(Operands),
     Ule(Operands),
     /// Keeps the low bits, and forgets what a pointer is based on.
-    Narrow { to: Reg, from: Reg, unused: u8 },
-    SExt { to: Reg, from: Reg, unused_before: u8, unused_after: u8 },
-    Select { to: Reg, condition: Reg, if_true: Reg, if_false: Reg },
-    Single { operation: Arithmetic, to: Reg, a: Reg, b: Reg },
-    Double { operation: Arithmetic, to: Reg, a: Reg, b: Reg },
-    FCmp { predicate: FloatPredicate, double: bool, to: Reg, a: Reg, b: Reg },
-    SiToFp { to: Reg, from: Reg, unused: u8, double: bool },
-    FpExt { to: Reg, from: Reg },
-    FpTrunc { to: Reg, from: Reg },
-    PtrAdd { to: Reg, base: Reg, index: Reg, scale: i32, inbounds: bool },
+    Narrow {
+        to: Reg,
+        from: Reg,
+        unused: u8,
+    },
+    SExt {
+        to: Reg,
+        from: Reg,
+        unused_before: u8,
+        unused_after: u8,
+    },
+    Select {
+        to: Reg,
+        condition: Reg,
+        if_true: Reg,
+        if_false: Reg,
+    },
+    Single {
+        operation: Arithmetic,
+        to: Reg,
+        a: Reg,
+        b: Reg,
+    },
+    Double {
+        operation: Arithmetic,
+        to: Reg,
+        a: Reg,
+        b: Reg,
+    },
+    FCmp {
+        predicate: FloatPredicate,
+        double: bool,
+        to: Reg,
+        a: Reg,
+        b: Reg,
+    },
+    SiToFp {
+        to: Reg,
+        from: Reg,
+        unused: u8,
+        double: bool,
+    },
+    FpExt {
+        to: Reg,
+        from: Reg,
+    },
+    FpTrunc {
+        to: Reg,
+        from: Reg,
+    },
+    PtrAdd {
+        to: Reg,
+        base: Reg,
+        index: Reg,
+        scale: i32,
+        inbounds: bool,
+    },
     Load8(Transfer),
     Load16(Transfer),
     Load32(Transfer),
@@ -89,10 +139,21 @@ pub(crate) enum Inst {
     Store16(Transfer),
     Store32(Transfer),
     Store64(Transfer),
-    Alloca { to: Reg, size: u64, align: u32 },
-    Count { counter: Reg, amount: Reg },
+    Alloca {
+        to: Reg,
+        size: u64,
+        align: u32,
+    },
+    Count {
+        counter: Reg,
+        amount: Reg,
+    },
     Jump(Label),
-    Branch { condition: Reg, if_true: Label, if_false: Label },
+    Branch {
+        condition: Reg,
+        if_true: Label,
+        if_false: Label,
+    },
     /// By an index into [`Code::switches`].
     Switch(u32),
     /// By an index into [`Code::generals`].

@@ -10,7 +10,13 @@ use crate::memory::Memory;
 use hopt_ir::eval::Undefined;
 
 /// Runs from `*resume`, and leaves there the index of the instruction after the last that it started.
-pub(crate) fn run(code: &Code, regs: &mut [Cell], resume: &mut usize, memory: &mut Memory, tank: &mut u64) -> Result<Event> {
+pub(crate) fn run(
+    code: &Code,
+    regs: &mut [Cell],
+    resume: &mut usize,
+    memory: &mut Memory,
+    tank: &mut u64,
+) -> Result<Event> {
     let (insts, mut next, mut fuel) = (&code.insts[..], *resume, *tank);
     // Only jumps pay, for the instructions since the last one.
     let mut paid = next;
@@ -63,7 +69,9 @@ pub(crate) fn run(code: &Code, regs: &mut [Cell], resume: &mut usize, memory: &m
             }),
             Inst::LShr(x) => shift(regs, x, |a, amount| (a >> amount, x.signed && drops_bits(a >> x.unused, amount))),
             Inst::AShr(x) => {
-                shift(regs, x, |a, amount| ((a as i64 >> amount) as u64, x.signed && drops_bits(a >> x.unused, amount)));
+                shift(regs, x, |a, amount| {
+                    ((a as i64 >> amount) as u64, x.signed && drops_bits(a >> x.unused, amount))
+                });
             }
             Inst::UDiv(x) => {
                 attempt!(check_division(regs, x, false));
@@ -120,8 +128,12 @@ pub(crate) fn run(code: &Code, regs: &mut [Cell], resume: &mut usize, memory: &m
                 let number = extend(bits, unused);
                 if double { (number as f64).to_bits() } else { (number as f32).to_bits().into() }
             }),
-            Inst::FpExt { to, from } => convert(regs, to, from, |bits| f64::from(f32::from_bits(bits as u32)).to_bits()),
-            Inst::FpTrunc { to, from } => convert(regs, to, from, |bits| (f64::from_bits(bits) as f32).to_bits().into()),
+            Inst::FpExt { to, from } => {
+                convert(regs, to, from, |bits| f64::from(f32::from_bits(bits as u32)).to_bits())
+            }
+            Inst::FpTrunc { to, from } => {
+                convert(regs, to, from, |bits| (f64::from_bits(bits) as f32).to_bits().into())
+            }
             Inst::PtrAdd { to, base, index, scale, inbounds } => {
                 reg!(to) = memory.displace(reg!(base), reg!(index), scale.into(), inbounds);
             }

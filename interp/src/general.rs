@@ -29,7 +29,9 @@ pub(crate) fn execute(general: &General, regs: &mut [Cell], memory: &mut Memory)
     let address = |address: u64| -> Lanes { smallvec![Some(address.into())] };
 
     let result = match (opcode, attr) {
-        (Opcode::Freeze, _) if operands[0].ty.is_ptr() && !cell(0).is_poison() => return set(regs, results[0], cell(0)),
+        (Opcode::Freeze, _) if operands[0].ty.is_ptr() && !cell(0).is_poison() => {
+            return set(regs, results[0], cell(0));
+        }
         (_, &Attr::Scale(scale)) if results[0].ty.is_ptr() => {
             return set(regs, results[0], memory.displace(cell(0), cell(1), scale, false));
         }
@@ -90,7 +92,8 @@ pub(crate) fn execute(general: &General, regs: &mut [Cell], memory: &mut Memory)
         (Opcode::ReturnAddress | Opcode::FrameAddress, _) => address(OPAQUE_ADDRESS),
         (_, &Attr::Sections(sections)) => {
             let count = cell(1).defined("the count of a loop is")?;
-            for counter in [Some(sections.range_counter(count)), sections.residue_counter(count)].into_iter().flatten() {
+            for counter in [Some(sections.range_counter(count)), sections.residue_counter(count)].into_iter().flatten()
+            {
                 let counter = memory.displace(cell(0), Cell::of(counter.into()), 8, false);
                 memory.store::<8>(counter, 0, Cell::of(memory.load::<8>(counter, 0)?.bits.wrapping_add(1)))?;
             }
@@ -193,7 +196,8 @@ fn barrier(asm: &InlineAsm, general: &General, regs: &mut [Cell]) -> Result<()> 
     }
     let takes_operand = |text: &&str| !text.starts_with('~') && (!text.starts_with('=') || text.contains('*'));
     let inputs = || asm.constraints.split(',').filter(takes_operand).zip(&general.operands);
-    let outputs = asm.constraints.split(',').enumerate().filter(|(_, text)| text.starts_with('=') && !text.contains('*'));
+    let outputs =
+        asm.constraints.split(',').enumerate().filter(|(_, text)| text.starts_with('=') && !text.contains('*'));
     for ((number, _), result) in outputs.zip(&general.results) {
         let (_, tied) = inputs().find(|(text, _)| text.parse() == Ok(number)).ok_or_else(unsupported)?;
         let value = regs[tied.range()].to_vec();

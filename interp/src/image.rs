@@ -58,7 +58,7 @@ impl Image {
         let (name, optional) = (symbol.name(), symbol.linkage == Linkage::Weak);
         let (size, kind) = match &symbol.kind {
             SymbolKind::Alias { .. } => return Ok(None),
-            SymbolKind::Function { .. } => {
+            SymbolKind::Function { .. } | SymbolKind::Ifunc { .. } => {
                 let defined = module.functions.get_index_of(name).map(Callee::Defined);
                 match defined.or_else(|| library::function(name).map(Callee::Library)) {
                     None if optional => return Ok(None),

@@ -164,6 +164,7 @@ impl<'a> Interpreter<'a> {
         if !self.loaded {
             self.machine.image = Image::load(self.machine.module, &mut self.machine.process)?;
             self.loaded = true;
+            self.machine.resolve_ifuncs()?;
         }
         Ok(())
     }
@@ -193,7 +194,8 @@ impl<'a> Interpreter<'a> {
         };
         let (constructors, destructors) = (by_priority(&module.constructors), by_priority(&module.destructors));
         self.machine.process.ended = false;
-        self.machine.process.handlers = destructors.into_iter().map(|function| Handler { function, argument: 0 }).collect();
+        self.machine.process.handlers =
+            destructors.into_iter().map(|function| Handler { function, argument: 0 }).collect();
 
         let mut status = 0;
         for function in constructors.into_iter().chain([main]) {

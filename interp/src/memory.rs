@@ -14,8 +14,6 @@ const SLOT_BITS: u32 = 24;
 const SLOT_MASK: u32 = (1 << SLOT_BITS) - 1;
 /// Keys leave the sign bit of an address clear.
 const KEY_MASK: u32 = u32::MAX >> 1;
-/// The slots that stand for null and the addresses around it.
-const RESERVED_SLOTS: usize = 1;
 /// How many freed slots wait before the first is used again.
 const QUARANTINE: usize = 256;
 const ORIGIN: u32 = 1 << 30;
@@ -110,7 +108,8 @@ pub(crate) struct Memory {
 impl Memory {
     pub(crate) fn new(limit: u64) -> Self {
         let mut memory = Self { objects: Vec::new(), free_slots: VecDeque::new(), stack: Vec::new(), used: 0, limit };
-        (0..RESERVED_SLOTS).for_each(|_| drop(memory.new_slot()));
+        // The first slot stands for null and the addresses above it.
+        memory.new_slot();
         memory
     }
 
@@ -366,12 +365,13 @@ impl Memory {
     #[cold]
     #[inline(never)]
     fn explain(&self, pointer: Cell, size: u64, align: u32, write: bool) -> Fault {
-        let access = format!("{} of {size} byte{}", if write { "write" } else { "read" }, if size == 1 { "" } else { "s" });
+        let access =
+            format!("{} of {size} byte{}", if write { "write" } else { "read" }, if size == 1 { "" } else { "s" });
         let fault = |kind, problem: String| Fault::new(kind, problem);
         let key = if pointer.tag >> 1 != 0 { pointer.tag >> 1 } else { key_of(pointer.bits) };
         let slot = (key & SLOT_MASK) as usize;
         let poison = || Fault::poison(&format!("{access} at an address that is"));
-        let Some(object) = self.objects.get(slot).filter(|_| slot >= RESERVED_SLOTS) else {
+        let Some(object) = self.objects.get(slot).filter(|_| slot != 0) else {
             return match pointer.bits {
                 _ if pointer.is_poison() => poison(),
                 0..4096 => fault(ErrorKind::OutOfBounds, format!("{access} through a null pointer")),
@@ -389,7 +389,10 @@ impl Memory {
             fault(ErrorKind::Unsupported, format!("{name} is not defined, and the interpreter's library lacks it"))
         } else if offset.saturating_add(size) > length {
             let offset = offset as i64;
-            fault(ErrorKind::OutOfBounds, format!("out-of-bounds {access} at offset {offset} of {name} of {length} bytes"))
+            fault(
+                ErrorKind::OutOfBounds,
+                format!("out-of-bounds {access} at offset {offset} of {name} of {length} bytes"),
+            )
         } else if pointer.is_poison() {
             poison()
         } else if write && !object.writable {

@@ -21,8 +21,15 @@ pub(crate) struct VaList {
 
 impl VaList {
     /// Puts the arguments of a call on the stack, and returns a list that starts after the first `named`.
-    pub(crate) fn spill(memory: &mut Memory, args: &[Place], passing: &[Passing], regs: &[Cell], named: usize) -> Result<Self> {
-        let first = |overflow_area, save_area| Self { integer_offset: 0, vector_offset: INTEGER_END, overflow_area, save_area };
+    pub(crate) fn spill(
+        memory: &mut Memory,
+        args: &[Place],
+        passing: &[Passing],
+        regs: &[Cell],
+        named: usize,
+    ) -> Result<Self> {
+        let first =
+            |overflow_area, save_area| Self { integer_offset: 0, vector_offset: INTEGER_END, overflow_area, save_area };
         let (mut extent, mut align) = (first(0, 0), 16);
         for (arg, &passing) in args.iter().zip(passing) {
             extent.advance(arg.ty, passing);

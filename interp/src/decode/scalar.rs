@@ -14,7 +14,8 @@ pub(super) fn select(opcode: Opcode, flags: Flags, attr: &Attr, operands: &[Plac
     let [unused, unused_after] = [operands[0], result].map(|place| (64 - place.ty.bits()) as u8);
     let signed = flags.intersects(Flags::NSW | Flags::EXACT | Flags::DISJOINT);
     let ints = Operands { to, a, b, unused, signed, unsigned: flags.contains(Flags::NUW) };
-    let float = |operation| if double { Inst::Double { operation, to, a, b } } else { Inst::Single { operation, to, a, b } };
+    let float =
+        |operation| if double { Inst::Double { operation, to, a, b } } else { Inst::Single { operation, to, a, b } };
     Some(match (opcode, attr) {
         (Opcode::Add, _) => Inst::Add(ints),
         (Opcode::Sub, _) => Inst::Sub(ints),

@@ -77,7 +77,11 @@ fn upper(character: i32) -> i32 {
 }
 
 /// The address of a pointer to entry zero of a table for -128 to 255. `names` are those of the table and the pointer.
-fn table<const N: usize>(process: &mut Process<'_>, names: [&'static str; 2], entry: fn(i32) -> [u8; N]) -> Result<Reply> {
+fn table<const N: usize>(
+    process: &mut Process<'_>,
+    names: [&'static str; 2],
+    entry: fn(i32) -> [u8; N],
+) -> Result<Reply> {
     let table = process.object(names[0], |_| Ok((-128..256).flat_map(entry).collect()))?;
     process.object(names[1], |_| Ok((table + 128 * N as u64).to_le_bytes().into())).map(Reply::bits)
 }

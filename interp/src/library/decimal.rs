@@ -8,12 +8,17 @@ pub(super) enum Magnitude {
     Infinite,
     NotANumber,
     /// `significand * 2^exponent`, where the leading digit of `%a` is followed by `fraction_bits` bits.
-    Finite { significand: u64, exponent: i32, fraction_bits: u32 },
+    Finite {
+        significand: u64,
+        exponent: i32,
+        fraction_bits: u32,
+    },
 }
 
 /// Whether the `f64` or `f80` with these bits is negative, and its magnitude.
 pub(super) fn classify(bits: u128, ty: Type) -> (bool, Magnitude) {
-    let (stored, precision, bias, fraction_bits) = if ty == Type::F80 { (64, 63, 16383, 60) } else { (52, 52, 1023, 52) };
+    let (stored, precision, bias, fraction_bits) =
+        if ty == Type::F80 { (64, 63, 16383, 60) } else { (52, 52, 1023, 52) };
     let biased = (bits >> stored) as i32 & (2 * bias + 1);
     let fraction = bits as u64 & ((1 << precision) - 1);
     let magnitude = match (biased == 2 * bias + 1, fraction) {
@@ -101,7 +106,13 @@ impl Decimal {
 }
 
 /// The text for `%a`, without the `0x`.
-pub(super) fn hexadecimal(significand: u64, exponent: i32, fraction_bits: u32, precision: Option<usize>, alternate: bool) -> String {
+pub(super) fn hexadecimal(
+    significand: u64,
+    exponent: i32,
+    fraction_bits: u32,
+    precision: Option<usize>,
+    alternate: bool,
+) -> String {
     let exponent = if significand == 0 { 0 } else { exponent + fraction_bits as i32 };
     let available = fraction_bits as usize / 4;
     let needed = available - (significand.trailing_zeros() as usize / 4).min(available);

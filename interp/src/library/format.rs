@@ -32,7 +32,9 @@ impl<'a> Rest<'a> {
         match self {
             Self::List(list) => memory.read_number(list.advance(ty, Passing::Direct), ty.bytes()),
             Self::Direct(values) => match values.split_off_first() {
-                Some(&(given, bits)) if given == ty || !given.is_float() && !ty.is_float() => Ok(truncate(bits, ty.bits())),
+                Some(&(given, bits)) if given == ty || !given.is_float() && !ty.is_float() => {
+                    Ok(truncate(bits, ty.bits()))
+                }
                 Some((given, _)) => Err(bad_format(format!("the format asks for {ty}, and the argument is {given}"))),
                 None => Err(bad_format("the format asks for more arguments than there are")),
             },
@@ -43,7 +45,9 @@ impl<'a> Rest<'a> {
     fn numbered(&self, number: usize) -> Result<Self> {
         match self {
             Self::Direct(values) => Ok(Self::Direct(values.get(number - 1..).unwrap_or_default())),
-            Self::List(_) => Err(Fault::new(ErrorKind::Unsupported, "the interpreter lacks numbered arguments in a va_list")),
+            Self::List(_) => {
+                Err(Fault::new(ErrorKind::Unsupported, "the interpreter lacks numbered arguments in a va_list"))
+            }
         }
     }
 }
@@ -94,7 +98,8 @@ struct Field {
 
 impl Field {
     fn parse(text: &mut &[u8], rest: &mut Rest<'_>, memory: &Memory) -> Result<Self> {
-        let flags = text.split_off(..text.iter().take_while(|byte| b"-+ #0'".contains(byte)).count()).unwrap_or_default();
+        let flags =
+            text.split_off(..text.iter().take_while(|byte| b"-+ #0'".contains(byte)).count()).unwrap_or_default();
         let mut amount = |text: &mut &[u8]| -> Result<i64> {
             if !eat(text, b'*') {
                 return Ok(take_number(text).unwrap_or(0).min(MAX_FIELD + 1) as i64);
@@ -128,7 +133,9 @@ impl Field {
             true => [0, fill, 0],
             false => [fill, 0, 0],
         };
-        out.extend([&b" ".repeat(before), prefix.as_bytes(), &b"0".repeat(between), body, &b" ".repeat(after)].concat());
+        out.extend(
+            [&b" ".repeat(before), prefix.as_bytes(), &b"0".repeat(between), body, &b" ".repeat(after)].concat(),
+        );
     }
 
     fn integer(&self, out: &mut Vec<u8>, conversion: u8, bits: u128, ty: Type) {
@@ -202,7 +209,8 @@ pub(super) fn format(process: &mut Process<'_>, address: u64, mut rest: Rest<'_>
             }
             b'c' => field.pad(&mut out, "", &[next(Type::I32)? as u8], false),
             b's' if length.is_empty() => {
-                let (address, limit) = (next(Type::PTR)? as u64, field.precision.map_or(u64::MAX, |limit| limit as u64));
+                let (address, limit) =
+                    (next(Type::PTR)? as u64, field.precision.map_or(u64::MAX, |limit| limit as u64));
                 let null: &[u8] = if limit < 6 { b"" } else { b"(null)" };
                 field.pad(&mut out, "", if address == 0 { null } else { memory.until(address, 0, limit)? }, false);
             }

@@ -66,7 +66,9 @@ fn exact<F: Float>(name: &str) -> Option<Builtin> {
         "remainder" => |_, a| reply(arg::<F>(a, 0).ieee_rem(arg(a, 1)).value),
         "fdim" => |_, a| reply(if arg::<F>(a, 0) <= arg(a, 1) { F::ZERO } else { (arg::<F>(a, 0) - arg(a, 1)).value }),
         "ldexp" | "scalbn" => |_, a| reply(arg::<F>(a, 0).scalbn(a.int(1))),
-        "ilogb" => |_, a| Ok(Reply::int(if arg::<F>(a, 0).is_zero() { i32::MIN } else { arg::<F>(a, 0).ilogb() }.into())),
+        "ilogb" => {
+            |_, a| Ok(Reply::int(if arg::<F>(a, 0).is_zero() { i32::MIN } else { arg::<F>(a, 0).ilogb() }.into()))
+        }
         "frexp" => |p, a| {
             let (number, mut exponent) = (arg::<F>(a, 0), 0);
             let fraction = if number.is_finite_non_zero() { number.frexp(&mut exponent) } else { number };

@@ -73,10 +73,22 @@ pub(crate) enum Reply {
     /// To return these bits.
     Values(SmallVec<[u128; 2]>),
     /// To call a function of the program, and give its result to `then`.
-    Call { function: u64, args: [u64; 3], then: Box<dyn Callback> },
-    Exit { status: i32, run_handlers: bool },
-    SetJump { buffer: u64 },
-    LongJump { buffer: u64, value: i32 },
+    Call {
+        function: u64,
+        args: [u64; 3],
+        then: Box<dyn Callback>,
+    },
+    Exit {
+        status: i32,
+        run_handlers: bool,
+    },
+    SetJump {
+        buffer: u64,
+    },
+    LongJump {
+        buffer: u64,
+        value: i32,
+    },
 }
 
 impl Reply {

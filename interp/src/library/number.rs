@@ -71,7 +71,8 @@ fn parse_as<F: Float>(text: &[u8]) -> Option<Parsed> {
         Some((word, value)) => (value, word.len(), Status::OK),
         None => {
             let hexadecimal = starts_with(text, "0x").then(|| extent(&text[2..], 16, "p")).flatten();
-            let (length, has_exponent) = hexadecimal.map(|(length, p)| (length + 2, p)).or_else(|| extent(text, 10, "e"))?;
+            let (length, has_exponent) =
+                hexadecimal.map(|(length, p)| (length + 2, p)).or_else(|| extent(text, 10, "e"))?;
             let missing_exponent = if hexadecimal.is_some() && !has_exponent { "p0" } else { "" };
             let literal = String::from_utf8_lossy(&text[..length]) + missing_exponent;
             let rounded = F::from_str_r(&literal, Round::NearestTiesToEven).ok()?;

@@ -104,7 +104,8 @@ fn convert(
         _ => return Err(unknown_conversion(length, conversion)),
     };
     let word = input.take_while(process, limit, |byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))?;
-    let parsed = if ty.is_float() { parse_float(&word, ty) } else { parse_integer(&word, base, b"di".contains(&conversion)) };
+    let parsed =
+        if ty.is_float() { parse_float(&word, ty) } else { parse_integer(&word, base, b"di".contains(&conversion)) };
     input.put_back(process, &word[parsed.length..]);
     Ok((parsed.length > 0).then(|| stored(parsed.bits, ty)))
 }

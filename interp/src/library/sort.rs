@@ -51,7 +51,11 @@ impl Sort {
         let height = memory.stack_height();
         let scratch = memory.push(bytes, 1)?;
         for (position, &element) in (0..).zip(&self.runs) {
-            memory.copy(Cell::of(scratch + position * self.size), Cell::of(self.base + element * self.size), self.size)?;
+            memory.copy(
+                Cell::of(scratch + position * self.size),
+                Cell::of(self.base + element * self.size),
+                self.size,
+            )?;
         }
         memory.copy(Cell::of(self.base), Cell::of(scratch), bytes)?;
         memory.pop_to(height);
@@ -76,7 +80,8 @@ struct Search {
 }
 
 pub(super) fn search(_: &mut Process<'_>, args: &Args) -> Result<Reply> {
-    Ok(Box::new(Search { key: args[0], base: args[1], candidates: 0..args[2], size: args[3], compare: args[4] }).proceed())
+    Ok(Box::new(Search { key: args[0], base: args[1], candidates: 0..args[2], size: args[3], compare: args[4] })
+        .proceed())
 }
 
 impl Search {

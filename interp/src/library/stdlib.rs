@@ -86,7 +86,9 @@ fn allocate(process: &mut Process<'_>, size: u64, align: u64) -> Result<u64> {
     let Some(align) = u32::try_from(align).ok().filter(|align| align.is_power_of_two()) else {
         return process.set_errno(EINVAL).map(|()| 0);
     };
-    let Ok(block) = process.memory.allocate(size, align, Kind::Heap) else { return process.set_errno(ENOMEM).map(|()| 0) };
+    let Ok(block) = process.memory.allocate(size, align, Kind::Heap) else {
+        return process.set_errno(ENOMEM).map(|()| 0);
+    };
     process.charge(size);
     Ok(block)
 }

@@ -43,7 +43,9 @@ pub(super) fn function(name: &str) -> Option<Builtin> {
         "strdup" => |p, a| duplicate(p, a[0], u64::MAX),
         "strndup" => |p, a| duplicate(p, a[0], a[1]),
         "strchr" | "index" => |p, a| Ok(found(a[0], terminated(p, a[0])?.iter().position(|&byte| byte == a[1] as u8))),
-        "strrchr" | "rindex" => |p, a| Ok(found(a[0], terminated(p, a[0])?.iter().rposition(|&byte| byte == a[1] as u8))),
+        "strrchr" | "rindex" => {
+            |p, a| Ok(found(a[0], terminated(p, a[0])?.iter().rposition(|&byte| byte == a[1] as u8)))
+        }
         "strstr" => |p, a| {
             let (text, pattern) = (p.string(a[0])?, p.string(a[1])?);
             Ok(found(a[0], (0..=text.len()).find(|&start| text[start..].starts_with(&pattern))))
@@ -99,7 +101,8 @@ fn compare(process: &mut Process<'_>, args: &Args, limit: u64, fold: fn(u8) -> u
     let same = pairs.take(limit as usize).take_while(|&(&x, &y)| x != 0 && fold(x) == fold(y)).count();
     process.charge(same as u64);
     let size = limit.min(same as u64 + 1);
-    let deciding = |text| process.memory.read(text, size).map(|bytes| i64::from(bytes.get(same).copied().map_or(0, fold)));
+    let deciding =
+        |text| process.memory.read(text, size).map(|bytes| i64::from(bytes.get(same).copied().map_or(0, fold)));
     Ok(Reply::int(deciding(args[0])? - deciding(args[1])?))
 }
 
@@ -124,7 +127,8 @@ fn duplicate(process: &mut Process<'_>, text: u64, limit: u64) -> Result<Reply> 
 /// How many of the first characters of `text` are all `inside` the string `set`, or all outside.
 fn span(process: &mut Process<'_>, text: u64, set: u64, inside: bool) -> Result<u64> {
     let set = process.string(set)?;
-    let count = process.memory.rest(text).iter().take_while(|&byte| *byte != 0 && set.contains(byte) == inside).count() as u64;
+    let count =
+        process.memory.rest(text).iter().take_while(|&byte| *byte != 0 && set.contains(byte) == inside).count() as u64;
     process.charge(count);
     process.memory.read(text, count + 1).map(|_| count)
 }

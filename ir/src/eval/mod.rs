@@ -104,7 +104,7 @@ impl Operation {
 
     fn lane(&self, operands: &[Lane]) -> Result<Lane, Undefined> {
         Ok(match (self.opcode, operands) {
-            (Opcode::Freeze, &[lane]) => Some(lane.unwrap_or(0)),
+            (Opcode::Freeze | Opcode::Guard, &[lane]) => Some(lane.unwrap_or(0)),
             (Opcode::Select, &[condition, if_true, if_false]) => condition
                 .and_then(|condition| if condition != 0 { if_true } else { if_false })
                 .filter(|&bits| float::keeps_promises(bits, self.to, self.flags)),
@@ -172,7 +172,8 @@ pub fn fold_with<'c>(
     op: Op,
     mut known: impl FnMut(Value) -> Option<&'c Constant>,
 ) -> Option<Constant> {
-    if !Operation::covers(func.opcode(op)) {
+    // A later pass may add checks to a guard, so one that holds today must stay.
+    if !Operation::covers(func.opcode(op)) || func.opcode(op) == Opcode::Guard {
         return None;
     }
     let operands: SmallVec<[Lanes; 3]> =
