@@ -16,6 +16,7 @@ mod flags;
 mod function;
 pub mod llvm;
 mod location;
+pub mod lower;
 mod module;
 mod name;
 mod opcode;
@@ -23,7 +24,9 @@ mod predicate;
 pub mod profile;
 mod signature;
 mod target;
+pub mod text;
 mod types;
+mod verify;
 
 pub use attr::{
     Access, AliasTag, AsmRegister, AtomicOrdering, Attr, CallSite, EncodedAsm, InlineAsm, RmwOperator, TagStep,
@@ -44,3 +47,4 @@ pub use predicate::{FloatPredicate, IntPredicate};
 pub use signature::{FunctionAttrs, Param, ParamAttrs, Passing, Signature};
 pub use target::{Level, Target};
 pub use types::{Scalar, Type};
+pub use verify::{MAX_OBJECT_BYTES, MAX_REGION_DEPTH, verify, verify_function};

@@ -15,6 +15,8 @@ pub static PASSES: &[Pass] = &[
     // Loop transforms.
 
     // Lowerings.
+    // The manager lowers for every pass that does not take regions, which leaves nothing for this one to do.
+    Pass::function("lower-regions", |_, _| {}, "turn `for`, `while`, `if` and operations of dialects into a plain CFG").required(),
 
     // Listings.
     Pass::function("print-deps", analysis::dependence::print::run, "list the dependences through memory in each loop nest").taking_regions().required(),

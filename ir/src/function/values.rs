@@ -115,7 +115,7 @@ impl Function {
             return value;
         }
         // Analyses describe every address within a symbol from the value for its start.
-        if let Constant::Address(symbol, ..0 | 1..) = &key.1 {
+        if let Constant::Address(symbol, ..=-1 | 1..) = &key.1 {
             self.address(symbol.clone(), 0);
         }
         let value = self.create_value(ty, Source::Constant(self.constants.len() as u32));

@@ -4,7 +4,8 @@ use super::context::Cache;
 use super::pass::Body;
 use super::pipeline::Step;
 use super::{Context, ModuleContext, Params, Pipeline, Remark, RemarkKind};
-use hopt_ir::{Diagnostic, Function, Module, Name, Revision, SymbolTable, Target};
+use hopt_ir::lower::{lower_dialects, lower_regions};
+use hopt_ir::{Diagnostic, Function, Module, Name, Revision, SymbolTable, Target, verify, verify_function};
 use rayon::prelude::*;
 use std::fmt::{self, Display};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -164,7 +165,7 @@ fn run_on_function(
         }
         let (start, before) = (Instant::now(), func.revision());
         cleaned.retain(|entry| entry.1 == before);
-        let old_text = settings.print_changed.then(|| show(func));
+        let old_text = settings.print_changed.then(|| func.to_string());
         let mut outcome = Ok(());
         if !cleaned.iter().any(|(done, _)| done.pass.name == step.pass.name && done.params == step.params) {
             outcome = guarded(|| {
@@ -186,7 +187,7 @@ fn run_on_function(
             failure,
         })?;
         if turns.is_some() {
-            cx.list_after(old_text, || show(func));
+            cx.list_after(old_text, || func.to_string());
         }
         report.add_time(step.pass.name, time);
     }
@@ -205,7 +206,7 @@ fn run_on_module(
     if step.pass.optimizes && !cx.has_turn(report.optimizations, None) {
         return Ok(());
     }
-    let old_text = settings.print_changed.then(|| show(module));
+    let old_text = settings.print_changed.then(|| module.to_string());
     let start = Instant::now();
     let mut outcome = guarded(|| {
         module.functions.values_mut().filter(|_| !step.pass.takes_regions).for_each(make_plain);
@@ -217,24 +218,17 @@ fn run_on_module(
         outcome = verify(module).map_err(Failure::Invalid);
     }
     outcome.map_err(|failure| PipelineError { pass: step.pass.name, function: None, failure })?;
-    cx.list_after(old_text, || show(module));
+    cx.list_after(old_text, || module.to_string());
     report.add_time(step.pass.name, time);
     Ok(())
 }
 
 fn make_plain(func: &mut Function) {
     func.remove_unreachable_blocks();
-    // LOWER
-}
-
-fn show(ir: &impl fmt::Debug) -> String {
-    format!("{ir:?}")
-}
-fn verify(_: &Module) -> Result<(), Diagnostic> {
-    Ok(())
-}
-fn verify_function(_: &Function, _: &SymbolTable) -> Result<(), Diagnostic> {
-    Ok(())
+    lower_dialects(func);
+    if lower_regions(func) {
+        func.remove_unreachable_blocks();
+    }
 }
 
 fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {

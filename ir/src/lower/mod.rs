@@ -1,0 +1,38 @@
+//! Lowers a function to a plain CFG of built-in operations.
+
+mod regions;
+
+pub use regions::lower_regions;
+
+use crate::{Attr, Builder, Entity, Function, Op};
+
+/// Replaces every operation of a dialect by what its definition builds, and says whether there were any.
+///
+/// A lowering may build regions, so call this before [`lower_regions`]. It may also build operations of other
+/// dialects, which are lowered in turn.
+///
+/// # Panics
+/// If a lowering returns the wrong number of values.
+pub fn lower_dialects(func: &mut Function) -> bool {
+    let (mut changed, mut index) = (false, 0);
+    while index < func.op_capacity() {
+        let op = Op::new(index);
+        index += 1;
+        let Attr::Dialect(dialect) = func.attr(op) else { continue };
+        if func.is_live(op) {
+            let definition = dialect.definition.clone();
+            let values = definition.lower(&mut Builder::before(func, op), op);
+            let results = func.results(op).to_vec();
+            assert_eq!(
+                values.len(),
+                results.len(),
+                "the lowering of `{}` must replace every result",
+                definition.name()
+            );
+            results.into_iter().zip(values).for_each(|(result, value)| func.replace_uses(result, value));
+            func.erase_op(op);
+            changed = true;
+        }
+    }
+    changed
+}
