@@ -255,6 +255,8 @@ impl<'s> Body<'_, 's> {
     fn constant_values(&mut self, ty: &Ty, constant: &Const) -> Result<Values> {
         match (ty, constant) {
             (Ty::Value(ty), _) => Ok(smallvec![self.constant_value(*ty, constant)?]),
+            (Ty::Soft(soft), Const::Bits(bits)) => Ok(smallvec![self.soft_constant(*soft, *bits)]),
+            (Ty::Soft(soft), _) => Ok(smallvec![self.constant_value(soft.carrier(), constant)?]),
             (_, Const::Members(members)) => (0..).zip(members).try_fold(Values::new(), |mut all, (index, member)| {
                 all.extend(self.constant_values(&ty.member(index)?.ty, member)?);
                 Ok(all)

@@ -2,6 +2,7 @@
 
 use super::lexer::{Kind, unescape};
 use super::types::{IndexStep, IndexWalk, Ty};
+use super::wide_int::parse_limbs;
 use super::{Error, MAX_NESTING, Reader, Result};
 use crate::{Flags, Name, Opcode, Scalar, Type, sign_extend, truncate};
 
@@ -76,6 +77,9 @@ impl<'s> Reader<'s> {
         let simple = self.lexer.keyword(|word| match word {
             "zeroinitializer" | "undef" => Some(Const::Zero),
             "poison" => Some(Const::Poison),
+            _ if ty.is_wide() => {
+                Some(Const::Members(parse_limbs(word, ty.int_bits()?)?.into_iter().map(Const::Bits).collect()))
+            }
             _ => literal(word, ty).map(Const::Bits),
         });
         match simple {
@@ -87,7 +91,7 @@ impl<'s> Reader<'s> {
     fn compound_constant(&mut self, ty: &Ty) -> Result<Const> {
         let start = self.lexer.clone();
         let token = self.lexer.next();
-        let is_scalar = matches!(ty, Ty::Value(ty) if !ty.is_vector());
+        let is_scalar = ty.lanes().is_none() && ty.members().is_none() && !matches!(ty, Ty::Foreign(_));
         match (token.kind, token.text) {
             (Kind::Global, name) if matches!(ty, Ty::Value(Type::PTR)) => Ok(Const::Address(self.symbol_name(name), 0)),
             (Kind::Punct(b'['), _) if !is_scalar => self.members(ty, b']'),
@@ -98,6 +102,12 @@ impl<'s> Reader<'s> {
             }
             (Kind::Punct(b'<'), _) if !is_scalar => self.members(ty, b'>'),
             (Kind::Word, "c") if ty.members().is_some() => self.string(ty),
+            (Kind::Word, "splat") if let Some((lane, _)) = ty.lanes() => {
+                self.lexer.expect(b'(')?;
+                self.ty()?;
+                let lane = self.constant(&lane)?;
+                self.lexer.expect(b')').map(|()| Const::Splat(lane.into()))
+            }
             (Kind::Word, "dso_local_equivalent" | "no_cfi") => self.constant(ty),
             (Kind::Word, operator) if !operator.starts_with(|first: char| first.is_ascii_digit() || first == '-') => {
                 self.expression(operator, ty.single()?)?.ok_or_else(|| start.expected("a value"))
@@ -119,15 +129,15 @@ impl<'s> Reader<'s> {
         while self.lexer.has_item(close, members.is_empty())? {
             self.ty()?;
             let member = match ty {
-                Ty::Value(vector) => Ty::Value(vector.element()),
+                _ if let Some((lane, _)) = ty.lanes() => lane,
                 Ty::Foreign(_) => Ty::Value(ty.single()?),
                 _ => ty.member(members.len() as u64)?.ty,
             };
             members.push(self.constant(&member)?);
         }
-        let is_complete = match ty {
-            Ty::Value(vector) => members.len() == vector.lanes() as usize,
-            _ => ty.members().is_some() && ty.member(members.len() as u64).is_err(),
+        let is_complete = match ty.lanes() {
+            Some((_, lanes)) => members.len() == lanes as usize,
+            None => ty.members().is_some() && ty.member(members.len() as u64).is_err(),
         };
         if is_complete {
             Ok(Const::Members(members))
@@ -153,7 +163,6 @@ impl<'s> Reader<'s> {
                 let block = self.lexer.require(Kind::Local, "a label")?;
                 Const::Bits(self.block_number(function, block).into())
             }
-            ("splat", _) if ty.is_vector() => Const::Splat(self.operand_constant(ty.element())?.into()),
             ("trunc" | "ptrtoint" | "ptrtoaddr" | "inttoptr" | "bitcast", _) => {
                 let (from, operand) = self.typed_constant()?;
                 self.lexer.expect_word("to")?;
@@ -231,9 +240,13 @@ fn literal(word: &str, ty: &Ty) -> Option<u128> {
     let hex = |digits| u128::from_str_radix(digits, 16).ok();
     let ty = match ty {
         Ty::Value(ty) if !ty.is_vector() => *ty,
-        // These can initialize a variable, although nothing can compute with them. The low half comes first.
-        Ty::Foreign(_) if word.starts_with("0xL") => return hex(&word[3..]).map(|bits| bits.rotate_left(64)),
-        Ty::Foreign(_) if word.starts_with("0xH") || word.starts_with("0xR") => return hex(&word[3..]),
+        // The low half comes first.
+        Ty::Soft(soft) if soft.carrier().bits() == 128 && soft.lanes.is_none() => {
+            return hex(word.strip_prefix("0xL")?).map(|bits| bits.rotate_left(64));
+        }
+        Ty::Soft(soft) if soft.lanes.is_none() => {
+            return hex(word.strip_prefix("0xH").or(word.strip_prefix("0xR"))?).map(|bits| truncate(bits, 16));
+        }
         _ => return None,
     };
     let double = || match word.strip_prefix("0x") {

@@ -2,7 +2,7 @@
 
 use super::body::Body;
 use super::intrinsics::assembly;
-use crate::{Access, FloatPredicate, IntPredicate, Opcode, Type, Value, truncate};
+use crate::{Access, FloatPredicate, FunctionAttrs, IntPredicate, Opcode, Type, Value, truncate};
 
 impl Body<'_, '_> {
     /// -1, 0 or 1.
@@ -54,22 +54,46 @@ impl Body<'_, '_> {
         b.select(has_nan, nan, result)
     }
 
-    /// `llvm.is.fpclass`. Each class is a range of encodings, and so is each run of neighbouring classes.
+    /// `llvm.is.fpclass`.
     pub(super) fn is_in_class(&mut self, operand: Value, classes: u32) -> Value {
-        let (ty, bits) = (self.ty(operand), self.float_bits(operand));
-        let (symmetric, ranges) = class_ranges(ty.element(), classes);
-        let b = &mut self.builder;
-        let bits_ty = b.func.ty(bits);
-        let magnitude_mask = b.func.bits(bits_ty, truncate(u128::MAX, ty.element_bits() - 1));
+        let fraction_bits = match self.ty(operand).element() {
+            Type::F32 => 23,
+            Type::F64 => 52,
+            _ => 63,
+        };
+        let bits = self.float_bits(operand);
+        self.encoding_is_in_class(bits, fraction_bits, classes)
+    }
+
+    /// Each class is a range of encodings, and so is each run of neighbouring classes.
+    pub(super) fn encoding_is_in_class(&mut self, bits: Value, fraction_bits: u32, classes: u32) -> Value {
+        let (ty, b) = (self.ty(bits), &mut self.builder);
+        let (symmetric, ranges) = class_ranges(ty.element_bits(), fraction_bits, classes);
+        let magnitude_mask = b.func.bits(ty, truncate(u128::MAX, ty.element_bits() - 1));
         let tested = if symmetric { b.binary(Opcode::And, bits, magnitude_mask) } else { bits };
         let in_range = |(start, end): (u128, u128)| {
-            let (start, length) = (b.func.bits(bits_ty, start), b.func.bits(bits_ty, end - start - 1));
+            let (start, length) = (b.func.bits(ty, start), b.func.bits(ty, end.wrapping_sub(start) - 1));
             let distance = b.binary(Opcode::Sub, tested, start);
             b.icmp(IntPredicate::Ule, distance, length)
         };
         let tests: Vec<Value> = ranges.into_iter().map(in_range).collect();
         let any = tests.into_iter().reduce(|any, test| b.binary(Opcode::Or, any, test));
         any.unwrap_or_else(|| b.func.zero(ty.with_element(Type::I1)))
+    }
+
+    /// `__builtin_setjmp`. Its buffer has five words, so the one meant for the return address points to a real one.
+    pub(super) fn builtin_setjmp(&mut self, buffer: Value) -> Value {
+        const JMP_BUF_BYTES: u64 = 200;
+        let (real, link) = (self.builder.alloca(JMP_BUF_BYTES, 16), self.builder.offset(buffer, 8));
+        self.builder.store(real, link, Access::aligned(8));
+        let call = self.library_call("_setjmp".into(), &[real], &[Type::I32], FunctionAttrs::RETURNS_TWICE);
+        self.builder.func.result(call)
+    }
+
+    pub(super) fn builtin_longjmp(&mut self, buffer: Value) {
+        let link = self.builder.offset(buffer, 8);
+        let args = [self.builder.load(Type::PTR, link, Access::aligned(8)), self.builder.int(Type::I32, 1)];
+        self.library_call("_longjmp".into(), &args, &[], FunctionAttrs::NO_RETURN);
     }
 
     /// C's `FLT_ROUNDS`, from the two rounding bits of the x87's control word.
@@ -89,24 +113,20 @@ impl Body<'_, '_> {
 }
 
 /// The half-open ranges of encodings in `classes`. If the sign does not matter, says so and gives the positive ones.
-fn class_ranges(ty: Type, classes: u32) -> (bool, Vec<(u128, u128)>) {
+fn class_ranges(width: u32, fraction_bits: u32, classes: u32) -> (bool, Vec<(u128, u128)>) {
     // The x87 stores the leading one of a normal number.
-    let (fraction_bits, leading_one) = match ty {
-        Type::F32 => (23, 0),
-        Type::F64 => (52, 0),
-        _ => (63, 1 << 63),
-    };
-    let (sign, normal) = (1u128 << (ty.bits() - 1), 1u128 << fraction_bits);
+    let leading_one = if width == 80 { 1 << 63 } else { 0 };
+    let (sign, normal) = (1u128 << (width - 1), 1u128 << fraction_bits);
     let infinity = sign - normal;
     let starts = [0, 1, normal + 2 * leading_one, infinity, infinity + 1, infinity + normal / 2, sign];
     // LLVM's bits for zero, subnormal, normal, infinite, signalling NaN and quiet NaN.
     let [positive, negative] =
         [[6, 7, 8, 9, 0, 1], [5, 4, 3, 2, 0, 1]].map(|bits| bits.map(|bit| classes >> bit & 1 == 1));
-    let halves = [(0, positive), (sign, negative)];
+    let halves = [(0u128, positive), (sign, negative)];
     let mut ranges: Vec<(u128, u128)> = Vec::new();
     for (base, wanted) in &halves[..if positive == negative { 1 } else { 2 }] {
         for class in (0..wanted.len()).filter(|&class| wanted[class]) {
-            let (start, end) = (base + starts[class], base + starts[class + 1]);
+            let (start, end) = (base + starts[class], base.wrapping_add(starts[class + 1]));
             match ranges.last_mut() {
                 Some(last) if last.1 == start => last.1 = end,
                 _ => ranges.push((start, end)),

@@ -239,8 +239,8 @@ impl<'s> Reader<'s> {
     }
 
     pub(super) fn finish_symbols(&mut self) -> Result<()> {
-        for symbol in std::mem::take(&mut self.library_calls) {
-            self.add_symbol(symbol, false)?;
+        for symbol in std::mem::take(&mut self.library_calls).iter() {
+            self.add_symbol(symbol.clone(), false)?;
         }
         for name in &self.used {
             if let Some(symbol) = self.module.symbols.get_mut(name) {
@@ -294,6 +294,9 @@ struct Image<'n> {
 impl Image<'_> {
     fn write(&mut self, ty: &Ty, constant: &Const, offset: u64) -> Result<()> {
         match (constant, ty) {
+            (Const::Splat(_) | Const::Members(_), Ty::Soft(soft)) => {
+                self.write(&Ty::Value(soft.carrier()), constant, offset)
+            }
             (Const::Zero | Const::Poison, _) => Ok(()),
             (Const::Bits(bits), _) => self.write_bytes(&bits.to_le_bytes(), offset),
             (Const::Bytes(bytes), _) => self.write_bytes(bytes, offset),

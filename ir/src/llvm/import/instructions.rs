@@ -5,7 +5,7 @@ use super::constants::Const;
 use super::lexer::Kind;
 use super::types::Ty;
 use super::{Error, Result};
-use crate::{Attr, Flags, FloatPredicate, IntPredicate, Opcode, Type, Value};
+use crate::{Attr, Flags, FloatPredicate, IntPredicate, Opcode, Shape, Type, Value};
 use smallvec::smallvec;
 use std::ops::Range;
 
@@ -37,13 +37,13 @@ impl Body<'_, '_> {
                 self.call(flags)
             }
             "add" | "sub" | "mul" | "udiv" | "sdiv" | "urem" | "srem" | "and" | "or" | "xor" | "shl" | "lshr"
-            | "ashr" | "fadd" | "fsub" | "fmul" | "fdiv" | "frem" => one(self.binary(opcode_named(word), flags)),
-            "fneg" => one(self.typed_value().map(|operand| self.arithmetic(Opcode::FNeg, flags, &[operand]))),
+            | "ashr" | "fadd" | "fsub" | "fmul" | "fdiv" | "frem" => self.binary(opcode_named(word), flags),
+            "fneg" => one(self.negation(flags)),
             "icmp" => one(self.compare_integers()),
             "fcmp" => one(self.compare_floats(flags)),
             "trunc" | "zext" | "sext" | "fptrunc" | "fpext" | "fptoui" | "fptosi" | "uitofp" | "sitofp"
-            | "ptrtoint" | "inttoptr" | "bitcast" => one(self.cast(opcode_named(word), flags)),
-            "ptrtoaddr" => one(self.cast(Opcode::PtrToInt, flags)),
+            | "ptrtoint" | "inttoptr" | "bitcast" => self.cast(opcode_named(word), flags),
+            "ptrtoaddr" => self.cast(Opcode::PtrToInt, flags),
             "select" => self.select(flags),
             "freeze" => Ok(self.typed_operand()?.1.iter().map(|&it| self.builder.unary(Opcode::Freeze, it)).collect()),
             "extractvalue" => self.extract_value(),
@@ -66,37 +66,79 @@ impl Body<'_, '_> {
         self.builder.flagged(result, flags & opcode.allowed_flags())
     }
 
-    fn operand_pair(&mut self) -> Result<[Value; 2]> {
-        let left = self.typed_value()?;
+    /// A type that is computed with, and the values of two operands of it.
+    fn operand_pair(&mut self) -> Result<(Ty, Values, Values)> {
+        let (ty, left) = self.number_operand()?;
         self.reader.lexer.expect(b',')?;
-        Ok([left, self.value(self.ty(left))?])
+        let right = self.operand(&ty)?;
+        Ok((ty, left, right))
     }
 
-    fn binary(&mut self, opcode: Opcode, flags: Flags) -> Result<Value> {
-        let operands = self.operand_pair()?;
-        Ok(self.arithmetic(opcode, flags, &operands))
+    /// An operand that is one value, unless it is a wide integer.
+    fn number_operand(&mut self) -> Result<(Ty, Values)> {
+        let (ty, values) = self.typed_operand()?;
+        if !ty.is_wide() {
+            ty.single()?;
+        }
+        Ok((ty, values))
+    }
+
+    fn binary(&mut self, opcode: Opcode, flags: Flags) -> Result<Values> {
+        let (ty, left, right) = self.operand_pair()?;
+        Ok(match ty {
+            _ if ty.is_wide() => self.wide_binary(opcode, &left, &right)?,
+            Ty::Soft(soft) if opcode.shape() == Shape::FloatBinary => {
+                smallvec![self.soft_binary(opcode, soft, [left[0], right[0]])]
+            }
+            _ => smallvec![self.arithmetic(opcode, flags, &[left[0], right[0]])],
+        })
+    }
+
+    fn negation(&mut self, flags: Flags) -> Result<Value> {
+        Ok(match self.number_operand()? {
+            (Ty::Soft(soft), operand) => self.soft_negation(soft, operand[0]),
+            (_, operand) => self.arithmetic(Opcode::FNeg, flags, &operand),
+        })
     }
 
     fn compare_integers(&mut self) -> Result<Value> {
         let lexer = &mut self.reader.lexer;
         let predicate = lexer.keyword(IntPredicate::from_name).ok_or_else(|| lexer.expected("a predicate"))?;
-        let [left, right] = self.operand_pair()?;
-        Ok(self.builder.icmp(predicate, left, right))
+        let (ty, left, right) = self.operand_pair()?;
+        Ok(if ty.is_wide() {
+            self.wide_comparison(predicate, &left, &right)
+        } else {
+            self.builder.icmp(predicate, left[0], right[0])
+        })
     }
 
     fn compare_floats(&mut self, flags: Flags) -> Result<Value> {
         let lexer = &mut self.reader.lexer;
         let predicate = lexer.keyword(FloatPredicate::from_name).ok_or_else(|| lexer.expected("a predicate"))?;
-        let [left, right] = self.operand_pair()?;
-        let result = self.builder.fcmp(predicate, left, right);
+        let (ty, left, right) = self.operand_pair()?;
+        if let Ty::Soft(soft) = ty {
+            return Ok(self.soft_comparison(predicate, soft, [left[0], right[0]]));
+        }
+        let result = self.builder.fcmp(predicate, left[0], right[0]);
         Ok(self.builder.flagged(result, flags & Flags::FAST_MATH))
     }
 
-    fn cast(&mut self, opcode: Opcode, flags: Flags) -> Result<Value> {
-        let operand = self.typed_value()?;
+    fn cast(&mut self, opcode: Opcode, flags: Flags) -> Result<Values> {
+        let (from, operand) = self.number_operand()?;
         self.reader.lexer.expect_word("to")?;
-        let (from, to) = (self.ty(operand), self.reader.ty()?.single()?);
-        Ok(match opcode {
+        let to = self.reader.ty()?;
+        Ok(match (&from, &to) {
+            _ if from.is_wide() || to.is_wide() => self.wide_cast(opcode, &operand, &from, &to)?,
+            (Ty::Soft(_), _) | (_, Ty::Soft(_)) if opcode != Opcode::Bitcast => {
+                smallvec![self.soft_cast(opcode, operand[0], &from, &to)?]
+            }
+            _ => smallvec![self.plain_cast(opcode, flags, operand[0], to.single()?)],
+        })
+    }
+
+    fn plain_cast(&mut self, opcode: Opcode, flags: Flags, operand: Value, to: Type) -> Value {
+        let from = self.ty(operand);
+        match opcode {
             Opcode::Bitcast if from == to => operand,
             Opcode::Bitcast if from.element().is_ptr() && to.element().is_ptr() => {
                 let integer = self.builder.cast(Opcode::PtrToInt, operand, as_integer(from));
@@ -115,7 +157,7 @@ impl Body<'_, '_> {
                 let result = self.builder.cast(opcode, operand, to);
                 self.builder.flagged(result, flags & opcode.allowed_flags())
             }
-        })
+        }
     }
 
     fn select(&mut self, flags: Flags) -> Result<Values> {
@@ -170,14 +212,16 @@ impl Body<'_, '_> {
     }
 
     fn extract_element(&mut self) -> Result<Value> {
-        let (vector, index) = (self.typed_value()?, self.next_value()?);
-        let operands = [vector, self.widen(index, false)];
-        Ok(self.builder.value(Opcode::ExtractElement, Attr::None, &operands, self.ty(vector).element()))
+        let ((ty, vector), index) = (self.number_operand()?, self.next_value()?);
+        let operands = [vector[0], self.widen(index, false)];
+        let lane = self.builder.value(Opcode::ExtractElement, Attr::None, &operands, self.ty(vector[0]).element());
+        Ok(if let Ty::Soft(soft) = ty { self.reinterpret(lane, soft.element().carrier()) } else { lane })
     }
 
     fn insert_element(&mut self) -> Result<Value> {
-        let (vector, lane, index) = (self.typed_value()?, self.next_value()?, self.next_value()?);
-        let operands = [vector, lane, self.widen(index, false)];
+        let ((ty, vector), lane, index) = (self.number_operand()?, self.next_value()?, self.next_value()?);
+        let lane = if let Ty::Soft(_) = ty { self.reinterpret(lane, Type::I16) } else { lane };
+        let operands = [vector[0], lane, self.widen(index, false)];
         Ok(self.arithmetic(Opcode::InsertElement, Flags::NONE, &operands))
     }
 

@@ -3,7 +3,8 @@
 use super::body::{Body, Values};
 use super::control::Expectation;
 use super::instructions::opcode_named;
-use super::{Error, Result};
+use super::soft_float::SoftFloat;
+use super::{Error, MAX_WIDE_BITS, Result};
 use crate::{
     Access, Attr, CallSite, Flags, FunctionAttrs, InlineAsm, Name, Op, Opcode, Signature, Symbol, Type, Value,
 };
@@ -28,7 +29,7 @@ pub(super) struct Intrinsic<'c> {
 impl Intrinsic<'_> {
     /// The name without the types that it is overloaded on.
     fn stem(&self) -> &str {
-        let is_type = |part: &str| matches!(part.as_bytes(), [b'i' | b'f' | b'p' | b'v', b'0'..=b'9', ..]);
+        let is_type = |part: &str| matches!(part.as_bytes(), [b'i' | b'f' | b'p' | b'v', b'0'..=b'9', ..] | b"bf16");
         let mut stem = self.name;
         while let Some((rest, _)) = stem.rsplit_once('.').filter(|(_, last)| is_type(last)) {
             stem = rest;
@@ -40,7 +41,16 @@ impl Intrinsic<'_> {
 impl Body<'_, '_> {
     pub(super) fn intrinsic(&mut self, call: &Intrinsic) -> Result<Values> {
         let stem = call.stem();
+        let overloads = || call.name[stem.len()..].split('.');
+        let wide = overloads().find_map(|part| part.strip_prefix('i')?.parse().ok().filter(|&bits| bits > 128));
+        let computes = !stem.starts_with("masked.") && stem != "is.constant";
         let values = match *call.results {
+            _ if let Some(bits) = wide => {
+                (bits <= MAX_WIDE_BITS).then(|| self.wide_intrinsic(stem, bits, call.args)).flatten()
+            }
+            _ if computes && let Some(soft) = overloads().find_map(SoftFloat::from_overload) => {
+                self.soft_intrinsic(stem, soft, call).map(|value| smallvec![value])
+            }
             [] => self.effect_intrinsic(stem, call).map(|()| Values::new()),
             [ty] => self
                 .integer_intrinsic(stem, call.args, ty)
@@ -66,7 +76,9 @@ impl Body<'_, '_> {
         let (opcode, attr, operands): (_, _, &[Value]) = match (stem, call.args) {
             ("lifetime.start" | "lifetime.end" | "assume" | "va_end" | "donothing" | "invariant.end", _)
             | ("experimental.noalias.scope.decl" | "var.annotation" | "fake.use" | "clear_cache", _)
-            | ("dbg.declare" | "dbg.value" | "dbg.assign" | "dbg.label" | "sideeffect", _) => return Some(()),
+            | ("dbg.declare" | "dbg.value" | "dbg.assign" | "dbg.label" | "sideeffect" | "eh.unwind.init", _) => {
+                return Some(());
+            }
             ("memcpy" | "memcpy.inline" | "memmove" | "memset" | "memset.inline", &[to, from, bytes, volatile]) => {
                 let operands = [to, from, self.widen(bytes, false)];
                 let op = self.builder.op(opcode_named(stem.trim_end_matches(".inline")), Attr::None, &operands, &[]);
@@ -76,6 +88,10 @@ impl Body<'_, '_> {
             ("trap" | "ubsantrap", _) => {
                 self.builder.op(Opcode::Trap, Attr::None, &[], &[]);
                 self.continue_in_new_block();
+                return Some(());
+            }
+            ("eh.sjlj.longjmp", &[buffer]) => {
+                self.builtin_longjmp(buffer);
                 return Some(());
             }
             ("debugtrap", []) => (Opcode::Asm, assembly("int3", ""), &[]),
@@ -123,7 +139,7 @@ impl Body<'_, '_> {
         })
     }
 
-    fn float_intrinsic(&mut self, stem: &str, call: &Intrinsic, ty: Type) -> Option<Value> {
+    pub(super) fn float_intrinsic(&mut self, stem: &str, call: &Intrinsic, ty: Type) -> Option<Value> {
         let Intrinsic { args, flags, .. } = *call;
         args.first().filter(|&&first| self.ty(first).element().is_float())?;
         Some(match (stem, args) {
@@ -207,6 +223,12 @@ impl Body<'_, '_> {
                 let entry = self.builder.ptradd(table, offset, 2);
                 self.builder.load(ty, entry, Access::aligned(8))
             }
+            ("eh.sjlj.setjmp", &[buffer]) => self.builtin_setjmp(buffer),
+            ("eh.dwarf.cfa", [_]) => {
+                let depth = self.builder.int(Type::I32, 0);
+                let frame = self.builder.value(Opcode::FrameAddress, Attr::None, &[depth], ty);
+                self.builder.offset(frame, 16)
+            }
             ("get.rounding", []) => self.rounding_mode(),
             _ => return None,
         })
@@ -261,23 +283,27 @@ impl Body<'_, '_> {
     }
 
     /// The C library's name for a function of `operand`'s precision.
-    fn library_name(&self, stem: &str, operand: Value) -> Name {
+    pub(super) fn library_name(&self, stem: &str, operand: Value) -> Name {
         format!("{stem}{}", float_suffix(self.ty(operand), ["f", "", "l"])).into()
     }
 
     pub(super) fn library_call(&mut self, name: Name, args: &[Value], results: &[Type], attrs: FunctionAttrs) -> Op {
         let params: SmallVec<[Type; 2]> = args.iter().map(|&arg| self.ty(arg)).collect();
         let signature = Signature::new(&params, results);
-        if self.reader.library_calls.iter().all(|known| *known.name() != name) {
-            self.reader.library_calls.push(Symbol::function(name.clone(), signature.clone()));
+        if self.reader.library_calls.get(&name).is_none() {
+            self.reader.library_calls.insert(Symbol::function(name.clone(), signature.clone()));
         }
         let callee = self.builder.func.address(name, 0);
-        let site = CallSite { attrs: attrs | FunctionAttrs::WILL_RETURN, ..CallSite::new(signature) };
+        let jumps = attrs.intersects(FunctionAttrs::NO_RETURN | FunctionAttrs::RETURNS_TWICE);
+        let site = CallSite {
+            attrs: if jumps { attrs } else { attrs | FunctionAttrs::WILL_RETURN },
+            ..CallSite::new(signature)
+        };
         self.builder.call(callee, site, args)
     }
 
     /// Clang uses an intrinsic only where `errno` does not matter, so the call counts as pure.
-    fn pure_call_by_lane(&mut self, name: &Name, args: &[Value], ty: Type) -> Value {
+    pub(super) fn pure_call_by_lane(&mut self, name: &Name, args: &[Value], ty: Type) -> Value {
         if !ty.is_vector() {
             let op = self.library_call(name.clone(), args, &[ty], FunctionAttrs::NO_READ | FunctionAttrs::NO_WRITE);
             return self.builder.func.result(op);
@@ -291,7 +317,7 @@ impl Body<'_, '_> {
     }
 }
 
-fn float_suffix(ty: Type, [single, double, extended]: [&str; 3]) -> &str {
+pub(super) fn float_suffix(ty: Type, [single, double, extended]: [&str; 3]) -> &str {
     match ty.element() {
         Type::F32 => single,
         Type::F64 => double,

@@ -140,10 +140,14 @@ impl<'s> Metadata<'s> {
         None
     }
 
-    /// The place of a `DILocation`, or the start of a `DISubprogram`.
+    /// The place of a `DILocation`, or that of a function or global variable.
     pub(super) fn place(&mut self, id: NodeId) -> Option<Place> {
         let node = self.node(id)?;
-        let scope = if node.kind == "DILocation" { node.field("scope").node()? } else { id };
+        let (scope, node) = match node.kind {
+            "DILocation" => (node.field("scope").node()?, node),
+            "DIGlobalVariableExpression" => (node.field("var").node()?, self.child(&node, "var")?),
+            _ => (id, node),
+        };
         let (line, column) = (node.field("line").small(), node.field("column").small());
         let origin = self.origin(scope, 0)?;
         (line != 0).then_some(Place { origin, line, column })

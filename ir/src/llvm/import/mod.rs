@@ -16,9 +16,11 @@ mod intrinsics;
 mod lexer;
 mod memory;
 mod metadata;
+mod soft_float;
 mod types;
+mod wide_int;
 
-use crate::{Diagnostic, Module, Name, SourcePosition, Symbol};
+use crate::{Diagnostic, Module, Name, SourcePosition, SymbolTable};
 use attributes::CallAttrs;
 use lexer::{Kind, Lexer, unescape_text};
 use metadata::Metadata;
@@ -29,6 +31,8 @@ use types::Ty;
 const MAX_NESTING: u32 = 256;
 /// The most scalars in an aggregate that is used as a value.
 const MAX_AGGREGATE_VALUES: u64 = 1024;
+/// The widest integer that can be computed with.
+const MAX_WIDE_BITS: u32 = 1024;
 /// The most bytes of initialized data in a module, beyond the length of its text.
 const MAX_DATA_BYTES: u64 = 1 << 28;
 /// The largest type: the size of the address space.
@@ -92,7 +96,7 @@ struct Reader<'s> {
     /// For each function, the numbers that stand for the addresses of its blocks.
     block_numbers: FxHashMap<&'s str, FxHashMap<&'s str, u64>>,
     /// The library functions that intrinsics became.
-    library_calls: Vec<Symbol>,
+    library_calls: SymbolTable,
     used: Vec<Name>,
     /// Tables of 32-bit distances that became tables of addresses.
     widened_tables: FxHashSet<Name>,
@@ -121,7 +125,7 @@ impl<'s> Reader<'s> {
             metadata: Metadata::new(source),
             names: FxHashMap::default(),
             block_numbers: FxHashMap::default(),
-            library_calls: Vec::new(),
+            library_calls: SymbolTable::default(),
             used: Vec::new(),
             widened_tables: FxHashSet::default(),
             data_bytes: 0,

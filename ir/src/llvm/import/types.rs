@@ -1,7 +1,9 @@
 //! LLVM's types and their layout on x86-64.
 
 use super::lexer::Kind;
-use super::{Error, Lazy, MAX_AGGREGATE_VALUES, MAX_NESTING, MAX_TYPE_BYTES, Reader, Result};
+use super::soft_float::{Format, SoftFloat};
+use super::wide_int::part_types;
+use super::{Error, Lazy, MAX_AGGREGATE_VALUES, MAX_NESTING, MAX_TYPE_BYTES, MAX_WIDE_BITS, Reader, Result};
 use crate::Type;
 use smallvec::SmallVec;
 use std::rc::Rc;
@@ -10,6 +12,8 @@ use std::rc::Rc;
 pub(super) enum Ty {
     Void,
     Value(Type),
+    Soft(SoftFloat),
+    /// A structure, an array, or the parts of an integer of more than 128 bits.
     Aggregate(Rc<Aggregate>),
     /// It may sit in memory, but the IR has no values of it.
     Foreign(Rc<Foreign>),
@@ -27,6 +31,8 @@ pub(super) struct Aggregate {
     align: u32,
     value_count: u64,
     depth: u32,
+    /// Set for an integer.
+    wide_bits: Option<u32>,
 }
 
 pub(super) enum Members {
@@ -55,6 +61,7 @@ impl Ty {
         match self {
             Self::Void => 0,
             Self::Value(ty) => ty.natural_align().into(),
+            Self::Soft(soft) => soft.carrier().natural_align().into(),
             Self::Aggregate(aggregate) => aggregate.size,
             Self::Foreign(foreign) => foreign.size,
         }
@@ -64,6 +71,7 @@ impl Ty {
         match self {
             Self::Void => 1,
             Self::Value(ty) => ty.natural_align(),
+            Self::Soft(soft) => soft.carrier().natural_align(),
             Self::Aggregate(aggregate) => aggregate.align,
             Self::Foreign(foreign) => foreign.align,
         }
@@ -74,7 +82,7 @@ impl Ty {
         match self {
             Self::Void => 0,
             Self::Aggregate(aggregate) => aggregate.value_count,
-            Self::Value(_) | Self::Foreign(_) => 1,
+            Self::Value(_) | Self::Soft(_) | Self::Foreign(_) => 1,
         }
     }
 
@@ -86,8 +94,32 @@ impl Ty {
     pub(super) fn single(&self) -> Result<Type> {
         match self {
             Self::Value(ty) => Ok(*ty),
+            Self::Soft(soft) => Ok(soft.carrier()),
+            _ if self.is_wide() => Err(Error::unsupported("this use of an integer of more than 128 bits")),
             Self::Foreign(foreign) => Err(Error::unsupported(format_args!("a value of type {}", foreign.name))),
             Self::Void | Self::Aggregate(_) => Err(Error::malformed("expected a scalar or vector type")),
+        }
+    }
+
+    /// The width of a scalar integer.
+    pub(super) fn int_bits(&self) -> Option<u32> {
+        match self {
+            Self::Value(ty) => ty.is_int().then(|| ty.bits()),
+            Self::Aggregate(aggregate) => aggregate.wide_bits,
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_wide(&self) -> bool {
+        self.int_bits() > Some(Type::MAX_INT_BITS)
+    }
+
+    /// The type and number of the lanes of a vector.
+    pub(super) fn lanes(&self) -> Option<(Self, u32)> {
+        match *self {
+            Self::Value(ty) if ty.is_vector() => Some((Self::Value(ty.element()), ty.lanes())),
+            Self::Soft(soft) => Some((Self::Soft(soft.element()), soft.lanes?)),
+            _ => None,
         }
     }
 
@@ -144,6 +176,7 @@ impl Ty {
             align: element.align(),
             value_count: element.value_count().saturating_mul(length),
             depth: element.depth() + 1,
+            wide_bits: None,
             members: Members::Array { element, length },
         })
     }
@@ -160,7 +193,19 @@ impl Ty {
             members.push(Member { ty, offset, first_value });
         }
         let size = size.next_multiple_of(align.into());
-        Self::aggregate(Aggregate { members: Members::Struct(members), size, align, value_count, depth: depth + 1 })
+        let members = Members::Struct(members);
+        Self::aggregate(Aggregate { members, size, align, value_count, depth: depth + 1, wide_bits: None })
+    }
+
+    fn wide_integer(bits: u32) -> Self {
+        let (size, align) = (u64::from(bits.div_ceil(128)) * 16, 16);
+        if bits > MAX_WIDE_BITS {
+            return Self::foreign(format!("`i{bits}` (wider than {MAX_WIDE_BITS} bits)"), size, align);
+        }
+        let part = |(index, ty)| Member { ty: Self::Value(ty), offset: 8 * index, first_value: index };
+        let members = Members::Struct((0..).zip(part_types(bits)).map(part).collect());
+        let value_count = bits.div_ceil(64).into();
+        Self::Aggregate(Rc::new(Aggregate { members, size, align, value_count, depth: 0, wide_bits: Some(bits) }))
     }
 
     fn vector(element: &Self, lanes: u64) -> Result<Self> {
@@ -170,6 +215,12 @@ impl Ty {
                 Ok(Self::Value(ty.vector(lanes as u32)))
             }
             Self::Value(ty) => Err(Error::unsupported(format_args!("the type `<{lanes} x {ty}>`"))),
+            Self::Soft(soft @ SoftFloat { format: Format::Half | Format::Brain, lanes: None })
+                if lanes <= Type::MAX_LANES.into() =>
+            {
+                Ok(Self::Soft(SoftFloat { lanes: Some(lanes as u32), ..*soft }))
+            }
+            Self::Soft(_) => Err(Error::unsupported("a vector of `__float128`, or one of so many lanes,")),
             Self::Foreign(foreign) => {
                 let size = checked_size(foreign.size.saturating_mul(lanes))?.next_power_of_two();
                 Ok(Self::foreign(format!("vector of {}", foreign.name), size, size.min(1 << 30) as u32))
@@ -186,17 +237,15 @@ impl Ty {
             "float" => Self::Value(Type::F32),
             "double" => Self::Value(Type::F64),
             "x86_fp80" => Self::Value(Type::F80),
-            "half" => Self::foreign("`half` (`_Float16`)", 2, 2),
-            "bfloat" => Self::foreign("`bfloat` (`__bf16`)", 2, 2),
-            "fp128" => Self::foreign("`fp128` (`__float128`)", 16, 16),
+            "half" => Self::Soft(SoftFloat { format: Format::Half, lanes: None }),
+            "bfloat" => Self::Soft(SoftFloat { format: Format::Brain, lanes: None }),
+            "fp128" => Self::Soft(SoftFloat { format: Format::Quad, lanes: None }),
             "x86_mmx" => Self::foreign("`x86_mmx`", 8, 8),
             "opaque" | "metadata" | "token" | "label" | "x86_amx" => Self::foreign(format!("`{word}`"), 0, 1),
             _ => match word.strip_prefix('i')?.parse::<u32>().ok()? {
                 0 => return None,
                 bits @ ..=Type::MAX_INT_BITS => Self::Value(Type::int(bits)),
-                bits => {
-                    Self::foreign(format!("`{word}` (wider than 128 bits)"), u64::from(bits.div_ceil(128)) * 16, 16)
-                }
+                bits => Self::wide_integer(bits),
             },
         })
     }
@@ -301,7 +350,7 @@ impl IndexWalk {
                     self.current = member.ty;
                     return Ok(IndexStep::Field(member.offset));
                 }
-                (Ty::Value(ty), ..) if ty.is_vector() => Ty::Value(ty.element()),
+                (vector, ..) if let Some((lane, _)) = vector.lanes() => lane,
                 _ => return Err(Error::malformed("`getelementptr` has an index that its type does not allow")),
             };
         }
