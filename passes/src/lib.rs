@@ -7,6 +7,7 @@ mod analysis;
 mod loops;
 mod manager;
 mod pipelines;
+pub mod profile;
 mod scalar;
 mod ssa;
 mod table;

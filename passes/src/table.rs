@@ -1,6 +1,6 @@
 //! Every built-in pass.
 
-use crate::{Pass, analysis, scalar};
+use crate::{Pass, analysis, profile, scalar};
 
 /// The built-in passes, in the order in which `--list-passes` shows them.
 #[rustfmt::skip]
@@ -11,6 +11,8 @@ pub static PASSES: &[Pass] = &[
     // Passes over the whole module.
 
     // Profiling.
+    Pass::module("instr", profile::instrument::run, "count calls, edges, the histogram of each loop, and some values").with(profile::instrument::PARAMETERS).required(),
+    Pass::module("lower-prof", profile::lower::run, "turn the `prof.*` operations into plain code").with(profile::lower::PARAMETERS).required(),
 
     // Loop transforms.
 

@@ -17,4 +17,5 @@ pub use parameter::{Parameter, Params};
 pub use pass::Pass;
 pub use pipeline::{Pipeline, UsageError};
 pub use remark::{Remark, RemarkKind};
+pub(crate) use run::make_plain;
 pub use run::{Failure, PipelineError, Report, Settings};

@@ -223,7 +223,8 @@ fn run_on_module(
     Ok(())
 }
 
-fn make_plain(func: &mut Function) {
+/// Gives `func` the form that most passes take: a CFG in which every block is reachable.
+pub(crate) fn make_plain(func: &mut Function) {
     func.remove_unreachable_blocks();
     lower_dialects(func);
     if lower_regions(func) {

@@ -1,8 +1,9 @@
 //! Attaches a recorded profile to the module that it was recorded from.
 
 use super::survey::Survey;
+use crate::manager::make_plain;
 use hopt_ir::profile::{FunctionProfile, Histogram, Profile, Trips, ValueProfile};
-use hopt_ir::{Diagnostic, Function, Module, Name, SourcePosition, SymbolTable, lower};
+use hopt_ir::{Diagnostic, Function, Module, Name, SourcePosition, SymbolTable};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -25,7 +26,8 @@ pub fn attach(module: &mut Module, profile: &Profile) -> Attachment {
     let unit = module.source_file.clone().unwrap_or_default();
     let index = Index::new(profile, &unit);
     let functions: Vec<&mut Function> = module.functions.values_mut().collect();
-    let outcomes: Vec<_> = functions.into_par_iter().map(|func| attach_to(func, &module.symbols, &unit, &index)).collect();
+    let outcomes: Vec<_> =
+        functions.into_par_iter().map(|func| attach_to(func, &module.symbols, &unit, &index)).collect();
     let mut attachment = Attachment::default();
     for outcome in outcomes {
         match outcome {
@@ -76,8 +78,7 @@ fn common_suffix(first: &str, second: &str) -> usize {
 
 /// Says whether there was a record of `func`.
 fn attach_to(func: &mut Function, symbols: &SymbolTable, unit: &Name, index: &Index<'_>) -> Result<bool, Diagnostic> {
-    func.remove_unreachable_blocks();
-    lower::lower_regions(func);
+    make_plain(func);
     let survey = Survey::new(func, symbols, unit);
     let mut records = index.candidates(&survey.shape);
     if records.is_empty() {
@@ -113,13 +114,14 @@ fn attach_counts(func: &mut Function, survey: &Survey, records: &[&FunctionProfi
 fn attach_histograms(func: &mut Function, survey: &Survey, records: &[&FunctionProfile]) {
     let completed: Vec<Vec<u64>> = records.iter().map(|record| completed_entries(func, survey, record)).collect();
     for (index, lp) in survey.loops.iter().enumerate() {
-        let of_record = |(record, completed): (&&FunctionProfile, &Vec<u64>)| {
-            match (&record.loops[index].trips, &survey.shape.loops[index].trips) {
-                (Trips::Known(_), &Trips::Known(count)) | (&Trips::Known(count), _) => {
-                    Some(Histogram::constant(count, completed[index]))
-                }
-                _ => record.loops[index].histogram(),
+        let of_record = |(record, completed): (&&FunctionProfile, &Vec<u64>)| match (
+            &record.loops[index].trips,
+            &survey.shape.loops[index].trips,
+        ) {
+            (Trips::Known(_), &Trips::Known(count)) | (&Trips::Known(count), _) => {
+                Some(Histogram::constant(count, completed[index]))
             }
+            _ => record.loops[index].histogram(),
         };
         let histograms = records.iter().zip(&completed).filter_map(of_record);
         func.loop_attrs_mut(survey.loops.header(lp)).trips = histograms.reduce(|sum, more| sum.merged(&more));

@@ -140,7 +140,8 @@ impl Inserter<'_> {
                     for &exit in &runs[&site.lp].exits {
                         let in_last = site.precedes(self.func, &survey.dominators, self.func.source(exit));
                         self.record_value(exit, counter, |expander| {
-                            let iterations = expander.builder.binary_int(Opcode::Add, runs[&site.lp].count, in_last.into());
+                            let iterations =
+                                expander.builder.binary_int(Opcode::Add, runs[&site.lp].count, in_last.into());
                             threshold.build_crossing(expander, iterations)
                         });
                     }
@@ -154,8 +155,10 @@ impl Inserter<'_> {
         let (func, loops) = (&mut *self.func, &survey.loops);
         let dead_ends = DeadEnds::new(func, &survey.dominators);
         let described = loops.iter().zip(&survey.shape.loops);
-        let counted = described.filter(|(_, described)| matches!(described.trips, Trips::Counted(..))).map(|(lp, _)| lp);
-        let crossed = survey.sites.iter().filter(|site| matches!(site.measure, Measure::Crossing(_))).map(|site| site.lp);
+        let counted =
+            described.filter(|(_, described)| matches!(described.trips, Trips::Counted(..))).map(|(lp, _)| lp);
+        let crossed =
+            survey.sites.iter().filter(|site| matches!(site.measure, Measure::Crossing(_))).map(|site| site.lp);
         let mut runs = FxHashMap::default();
         for lp in counted.chain(crossed) {
             runs.entry(lp).or_insert_with(|| {
@@ -177,7 +180,13 @@ impl Inserter<'_> {
         let (entry, one) = (self.func.entry(), self.func.int(Type::I64, 1));
         let start = self.func.ops(entry).find(|&op| self.func.opcode(op) != Opcode::Alloca);
         let counter = take(&mut self.next_sum, 1);
-        self.emit(InsertPoint::Before(start.expect("a block has a terminator")), Opcode::ProfCount, Attr::None, counter, one);
+        self.emit(
+            InsertPoint::Before(start.expect("a block has a terminator")),
+            Opcode::ProfCount,
+            Attr::None,
+            counter,
+            one,
+        );
         for (&block, described) in survey.blocks.iter().zip(&survey.shape.blocks) {
             for (edge, _) in self.func.edges(block).zip(&described.edges).filter(|(_, edge)| !edge.is_derived) {
                 let (point, counter) = (self.point_on(edge), take(&mut self.next_sum, 1));

@@ -4,7 +4,8 @@ use super::runtime;
 use crate::{ModuleContext, Parameter};
 use hopt_ir::profile::Sections;
 use hopt_ir::{
-    Access, AtomicOrdering, Attr, Builder, Diagnostic, Flags, IntPredicate, Module, Op, Opcode, RmwOperator, Type, Value,
+    Access, AtomicOrdering, Attr, Builder, Diagnostic, Flags, IntPredicate, Module, Op, Opcode, RmwOperator, Type,
+    Value,
 };
 
 static ATOMIC: Parameter =
@@ -57,7 +58,8 @@ impl Lowering<'_> {
         let range = build.select(is_small, count, large);
         self.increment(counters, range);
         if modulo != 0 {
-            let (opcode, operand) = if modulo.is_power_of_two() { (Opcode::And, modulo - 1) } else { (Opcode::URem, modulo) };
+            let (opcode, operand) =
+                if modulo.is_power_of_two() { (Opcode::And, modulo - 1) } else { (Opcode::URem, modulo) };
             let residue = self.builder.binary_int(opcode, count, operand.into());
             let residues = self.builder.offset(counters, 8 * i64::from(linear + exponential));
             self.increment(residues, residue);

@@ -3,7 +3,7 @@
 use super::instrument::{constant, define};
 use super::{COUNTERS, DESCRIPTION, description};
 use hopt_ir::profile::{CounterLayout, Profile};
-use hopt_ir::{Diagnostic, Linkage, Module, Name, StartupCall, text};
+use hopt_ir::{Diagnostic, Linkage, Loc, Module, Name, StartupCall, text};
 use rustc_hash::FxHashSet;
 
 const SOURCE: &str = include_str!("runtime.hir");
@@ -24,10 +24,13 @@ pub fn link_runtime(module: &mut Module, directory: &[u8], file_name: &[u8]) -> 
         return Err(Diagnostic::new("the module saves its profile already", None));
     }
     let description = description(module)?;
-    let counters = module.symbols.get(COUNTERS).and_then(|symbol| symbol.variable()).map_or(0, |variable| variable.size);
-    let is_whole = Profile::stated_length(&description) == Some((description.len() as u64).wrapping_add(counters).wrapping_add(8));
+    let counters =
+        module.symbols.get(COUNTERS).and_then(|symbol| symbol.variable()).map_or(0, |variable| variable.size);
+    let is_whole =
+        Profile::stated_length(&description) == Some((description.len() as u64).wrapping_add(counters).wrapping_add(8));
     let profile = is_whole.then(|| Profile::from_run(&description, &vec![0; counters as usize]).ok()).flatten();
-    let profile = profile.ok_or_else(|| Diagnostic::new(format!("@{DESCRIPTION} does not describe @{COUNTERS}"), None))?;
+    let profile =
+        profile.ok_or_else(|| Diagnostic::new(format!("@{DESCRIPTION} does not describe @{COUNTERS}"), None))?;
     let sums = counters - 8 * CounterLayout::of(&profile.functions).values as u64;
 
     let sizes = [description.len() as u64, sums, counters];
@@ -45,7 +48,7 @@ pub fn link_runtime(module: &mut Module, directory: &[u8], file_name: &[u8]) -> 
 
 /// Copies the named functions of the run time into `module`, with all that they refer to.
 pub(super) fn link(module: &mut Module, roots: &[&str]) -> Result<(), Diagnostic> {
-    let mut runtime = text::parse(SOURCE, "<profiling run time>").expect("the run time is valid");
+    let mut runtime = text::parse("runtime.hir", SOURCE).expect("the run time is valid");
     let mut pending: Vec<Name> = roots.iter().map(|&root| root.into()).collect();
     let mut seen = FxHashSet::default();
     while let Some(name) = pending.pop() {
@@ -54,13 +57,17 @@ pub(super) fn link(module: &mut Module, roots: &[&str]) -> Result<(), Diagnostic
         }
         match module.symbols.get(&name) {
             Some(own) if own.linkage == Linkage::Internal && !name.starts_with("__hopt_") => {
-                return Err(Diagnostic::new(format!("the static @{name} hides the library function that saves profiles"), None));
+                return Err(Diagnostic::new(
+                    format!("the static @{name} hides the library function that saves profiles"),
+                    None,
+                ));
             }
             Some(_) => {}
             None => {
                 module.symbols.insert(runtime.symbols.get(&name).expect("the run time declares what it uses").clone());
                 if let Some(mut func) = runtime.functions.swap_remove(&name) {
                     hopt_ir::lower::lower_regions(&mut func);
+                    func.all_ops().into_iter().for_each(|op| func.set_loc(op, Loc::UNKNOWN));
                     pending.extend(func.referenced_symbols().cloned());
                     module.define(func);
                 }
@@ -68,4 +75,20 @@ pub(super) fn link(module: &mut Module, roots: &[&str]) -> Result<(), Diagnostic
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Pipeline, Settings};
+
+    #[test]
+    fn a_module_verifies_with_the_whole_run_time() {
+        let mut module = text::parse("empty.hir", "func @main() {\n  return\n}\n").unwrap();
+        Pipeline::parse("instr,lower-prof").unwrap().run(&mut module, &Settings::default()).unwrap();
+        link(&mut module, &[RECORD_VALUE, RECORD_VALUE_ATOMICALLY]).unwrap();
+        link_runtime(&mut module, b"/counts", b"empty.hprof").unwrap();
+        hopt_ir::verify(&module).unwrap();
+        assert!(link_runtime(&mut module, b"/counts", b"empty.hprof").is_err());
+    }
 }

@@ -84,7 +84,8 @@ impl Threshold {
 
     /// One if the condition differs between the first and the last of `iterations`, and else zero.
     pub(super) fn build_crossing(&self, expander: &mut Expander<'_>, iterations: Value) -> Value {
-        let [first, step, bound] = [&self.counter.start, &self.counter.step, &self.bound].map(|expr| expander.int(expr));
+        let [first, step, bound] =
+            [&self.counter.start, &self.counter.step, &self.bound].map(|expr| expander.int(expr));
         let build: &mut Builder<'_> = &mut expander.builder;
         let steps = build.binary_int(Opcode::UMax, iterations, 1);
         let steps = build.binary_int(Opcode::Add, steps, -1);

@@ -48,7 +48,11 @@ impl Survey {
         }
         for site in &sites {
             let op = site.ops[0];
-            shape.sites.push(SiteProfile::new(site.measure.name().into(), numbers[func.block_of(op)], line(func.loc(op))));
+            shape.sites.push(SiteProfile::new(
+                site.measure.name().into(),
+                numbers[func.block_of(op)],
+                line(func.loc(op)),
+            ));
         }
         Self { blocks, dominators, loops, sites, shape }
     }
