@@ -1,0 +1,200 @@
+//! A profile as text for people, and as JSON.
+
+use hopt_ir::profile::{FunctionProfile, Histogram, LoopProfile, Profile, SiteProfile, Trips, ValueProfile};
+use serde_json::{Value, json};
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::fmt::{self, Write};
+use std::path::Path;
+
+const BAR_WIDTH: f64 = 40.0;
+const MAX_SOURCE_BYTES: u64 = 64 << 20;
+const MAX_QUOTED_CHARS: usize = 110;
+
+/// A loop with what the edge counts say of it. Unlike its histogram, they include abandoned entries.
+struct Activity<'p> {
+    function: &'p FunctionProfile,
+    lp: &'p LoopProfile,
+    entries: u64,
+    iterations: u64,
+}
+
+impl<'p> Activity<'p> {
+    fn of_loops(function: &'p FunctionProfile) -> impl Iterator<Item = Self> {
+        // Blocks are numbered in reverse postorder, so a back edge is one that does not go forward.
+        let mut arrivals = vec![[0u64; 2]; function.blocks.len()];
+        for (source, block) in (0..).zip(&function.blocks) {
+            for edge in &block.edges {
+                let sum = &mut arrivals[edge.target as usize][usize::from(edge.target <= source)];
+                *sum = sum.saturating_add(edge.count);
+            }
+        }
+        function.loops.iter().map(move |lp| {
+            let [entries, iterations] = arrivals[lp.header as usize];
+            Self { function, lp, entries, iterations }
+        })
+    }
+
+    fn mean(&self) -> f64 {
+        self.iterations as f64 / self.entries.max(1) as f64
+    }
+
+    fn to_json(&self) -> Value {
+        let mut object =
+            json!({"line": self.lp.line, "entries": self.entries, "iterations": self.iterations, "mean": self.mean()});
+        match &self.lp.trips {
+            Trips::Counted(sections, counters) => {
+                let (linear, rest) = counters.split_at(sections.linear as usize);
+                let (exponential, modulo) = rest.split_at(sections.exponential as usize);
+                for (key, section) in [("linear", linear), ("exponential", exponential), ("modulo", modulo)] {
+                    object[key] = section.into();
+                }
+            }
+            &Trips::Known(count) => object["count"] = count.into(),
+            _ => {}
+        }
+        object
+    }
+}
+
+/// Everything in a profile that was read from a file, as one JSON object.
+pub fn to_json(profile: &Profile) -> String {
+    let functions: Vec<String> = profile.functions.iter().map(|function| function_json(function).to_string()).collect();
+    format!("{{\"functions\": [\n{}\n]}}\n", functions.join(",\n"))
+}
+
+fn function_json(function: &FunctionProfile) -> Value {
+    let (counted, others): (Vec<_>, Vec<_>) =
+        Activity::of_loops(function).partition(|activity| matches!(activity.lp.trips, Trips::Counted(..)));
+    let loops = |loops: &[Activity<'_>]| loops.iter().map(Activity::to_json).collect::<Value>();
+    let blocks = function.blocks.iter().zip(function.block_counts()).map(|(block, count)| {
+        let edges = block.edges.iter().map(|edge| json!({"target": edge.target, "count": edge.count}));
+        json!({"line": block.line, "count": count, "edges": edges.collect::<Value>()})
+    });
+    let values = function.sites.iter().map(|site| {
+        let ValueProfile { common, total, .. } = ValueProfile::from_counters(&site.counters);
+        let common = common.iter().map(|(value, count)| json!({"value": value, "count": count}));
+        json!({"kind": site.kind.as_str(), "line": site.line, "total": total, "common": common.collect::<Value>()})
+    });
+    json!({
+        "name": function.name.as_str(),
+        "unit": function.unit.as_str(),
+        "file": function.file.as_str(),
+        "line": function.line,
+        "entries": function.entries,
+        "loops": loops(&counted),
+        "loops_without_histogram": loops(&others),
+        "blocks": blocks.collect::<Value>(),
+        "values": values.collect::<Value>(),
+    })
+}
+
+/// The loops, values and functions that ran in a profile that was read from a file, hottest first.
+///
+/// Source lines are quoted from the files that the profile names, where those can be read.
+pub fn to_text(profile: &Profile) -> String {
+    let mut listing = Listing::default();
+    listing.profile(profile).expect("writing to a string succeeds");
+    listing.text
+}
+
+#[derive(Default)]
+struct Listing<'p> {
+    text: String,
+    sources: HashMap<&'p str, Vec<String>>,
+}
+
+impl<'p> Listing<'p> {
+    fn profile(&mut self, profile: &'p Profile) -> fmt::Result {
+        let mut loops: Vec<_> = profile.functions.iter().flat_map(Activity::of_loops).collect();
+        let mut called: Vec<_> = profile.functions.iter().filter(|function| function.entries != 0).collect();
+        let all_loops = loops.len();
+        loops.retain(|activity| activity.entries != 0);
+        let (functions, all_functions) = (called.len(), profile.functions.len());
+        writeln!(self.text, "{functions} of {all_functions} functions and {} of {all_loops} loops ran", loops.len())?;
+
+        loops.sort_by_key(|activity| Reverse((activity.iterations, activity.entries)));
+        loops.iter().try_for_each(|activity| self.loop_entry(activity))?;
+
+        let sites =
+            profile.functions.iter().flat_map(|function| function.sites.iter().map(move |site| (function, site)));
+        let mut sites: Vec<_> = sites.filter(|(_, site)| site.counters[0] != 0).collect();
+        sites.sort_by_key(|(_, site)| Reverse(site.counters[0]));
+        sites.into_iter().try_for_each(|(function, site)| self.site(function, site))?;
+
+        called.sort_by_key(|function| Reverse(function.entries));
+        writeln!(self.text, "\n{:>12}  function", "calls")?;
+        called.iter().try_for_each(|function| {
+            let name = printable(&function.name);
+            writeln!(self.text, "{:>12}  {name} ({})", function.entries, place(function, function.line))
+        })
+    }
+
+    fn loop_entry(&mut self, activity: &Activity<'p>) -> fmt::Result {
+        let &Activity { function, lp, entries, iterations } = activity;
+        let summary = format!("{entries} entries, {iterations} iterations, mean {:.2}", activity.mean());
+        self.heading(function, lp.line, "loop", &summary)?;
+        match (&lp.trips, lp.histogram()) {
+            (_, Some(histogram)) => self.histogram(&histogram.refined()),
+            (Trips::Known(count), _) => writeln!(self.text, "  the count is always {count}"),
+            _ => writeln!(self.text, "  no histogram was recorded"),
+        }
+    }
+
+    fn histogram(&mut self, histogram: &Histogram) -> fmt::Result {
+        writeln!(self.text, "{:>16} {:>12}", "count", "entries")?;
+        histogram.buckets().iter().try_for_each(|bucket| {
+            let range = match (bucket.low, bucket.high) {
+                (low, u64::MAX) => format!("{low}.."),
+                (low, high) if low == high => low.to_string(),
+                (low, high) => format!("{low}..{high}"),
+            };
+            self.bar(&range, bucket.entries, histogram.entries())
+        })
+    }
+
+    fn site(&mut self, function: &'p FunctionProfile, site: &SiteProfile) -> fmt::Result {
+        let values = ValueProfile::from_counters(&site.counters);
+        self.heading(function, site.line, &printable(&site.kind), &format!("{} values", values.total))?;
+        writeln!(self.text, "{:>16} {:>12}", "value", "at least")?;
+        values.common.iter().try_for_each(|&(value, count)| self.bar(&value.to_string(), count, values.total))
+    }
+
+    fn bar(&mut self, label: &str, count: u64, total: u64) -> fmt::Result {
+        let share = (count as f64 / total.max(1) as f64).min(1.0);
+        let bar = "#".repeat((share * BAR_WIDTH).ceil() as usize);
+        writeln!(self.text, "{label:>16} {count:>12} {:>6.1}% {bar}", 100.0 * share)
+    }
+
+    fn heading(&mut self, function: &'p FunctionProfile, line: u32, what: &str, summary: &str) -> fmt::Result {
+        writeln!(self.text, "\n{}: {what} in {}: {summary}", place(function, line), printable(&function.name))?;
+        // The file is named as the compiler saw it, but the unit's path is absolute.
+        let is_unit = Path::new(function.unit.as_str()).file_name() == Path::new(function.file.as_str()).file_name();
+        let paths = [is_unit.then_some(&function.unit), Some(&function.file)];
+        for path in paths.into_iter().flatten() {
+            let lines = self.sources.entry(path).or_insert_with(|| read_lines(Path::new(path.as_str())));
+            if let Some(text) = lines.get((line as usize).wrapping_sub(1)) {
+                let text: String = text.trim().chars().take(MAX_QUOTED_CHARS).collect();
+                return writeln!(self.text, "{line:>6} | {}", printable(&text));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read_lines(path: &Path) -> Vec<String> {
+    let is_source = path.metadata().is_ok_and(|file| file.is_file() && (1..=MAX_SOURCE_BYTES).contains(&file.len()));
+    let bytes = if is_source { std::fs::read(path).unwrap_or_default() } else { Vec::new() };
+    String::from_utf8_lossy(&bytes).lines().map(str::to_owned).collect()
+}
+
+fn place(function: &FunctionProfile, line: u32) -> String {
+    let file = [&function.file, &function.unit].into_iter().find(|file| !file.is_empty());
+    let file = file.map_or("?".to_owned(), |file| printable(file));
+    if line == 0 { file } else { format!("{file}:{line}") }
+}
+
+/// Keeps a name or a line of source from steering the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
