@@ -1,5 +1,7 @@
-//! LLVM's text form: the way in for C and Rust.
+//! LLVM's text form: the way in for C and Rust, and a way out to LLVM's tools and back ends.
 
+mod export;
 mod import;
 
+pub use export::export;
 pub use import::import;

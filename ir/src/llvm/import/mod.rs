@@ -45,6 +45,7 @@ const MAX_TYPE_BYTES: u64 = 1 << 62;
 pub fn import(source: &str, file: &str) -> std::result::Result<Module, Diagnostic> {
     let mut reader = Reader::new(source, file.into());
     reader.read_module().map_err(|error| reader.diagnose(error))?;
+    crate::verify(&reader.module)?;
     Ok(reader.module)
 }
 
