@@ -1,6 +1,7 @@
 //! Every built-in pass.
 
-use crate::{Pass, analysis, profile, scalar};
+use crate::manager::FORCE;
+use crate::{Pass, analysis, loops, profile, scalar};
 
 /// The built-in passes, in the order in which `--list-passes` shows them.
 #[rustfmt::skip]
@@ -15,6 +16,17 @@ pub static PASSES: &[Pass] = &[
     Pass::module("lower-prof", profile::lower::run, "turn the `prof.*` operations into plain code").with(profile::lower::PARAMETERS).required(),
 
     // Loop transforms.
+    Pass::function("licm", loops::licm::run, "hoist and sink invariant code, and keep memory cells in registers").with(&[&loops::licm::MAX_ACCESSES, &FORCE]),
+    Pass::function("version-licm", loops::version_licm::run, "check at run time that invariant accesses overlap no others, and move them").with(loops::version_licm::PARAMETERS),
+    Pass::function("iv-canon", loops::iv_canon::run, "widen and merge counters, and prove that they do not wrap"),
+    Pass::function("scev-const", loops::final_values::run, "compute the final values of loops, and delete loops that do nothing").with(&[&loops::final_values::MAX_COST, &FORCE]),
+    Pass::function("unswitch", loops::unswitch::run, "move invariant tests out of loops, with a copy of the loop for each outcome").with(loops::unswitch::PARAMETERS),
+    Pass::function("split", loops::split::run, "split loops where a test of the counter changes its answer").with(loops::split::PARAMETERS),
+    Pass::function("version-stride", loops::version_stride::run, "version loops on strides of one element").with(loops::version_stride::PARAMETERS),
+    Pass::function("loop-idiom", loops::idiom::run, "replace long loops that fill or copy by memset, memcpy and memmove").with(loops::idiom::PARAMETERS),
+    Pass::function("predcom", loops::predcom::run, "pass loaded and stored values to later iterations in registers").with(loops::predcom::PARAMETERS),
+    Pass::function("prefetch", loops::prefetch::run, "prefetch for long walks with wide steps").with(loops::prefetch::PARAMETERS),
+    Pass::function("iv-opts", loops::iv_opts::run, "choose the cheapest counters for addresses and exit tests").with(&[&loops::iv_opts::MAX_DEMANDS, &FORCE]),
 
     // Lowerings.
     // The manager lowers for every pass that does not take regions, which leaves nothing for this one to do.

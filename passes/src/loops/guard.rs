@@ -67,6 +67,15 @@ impl Predicate {
         }
     }
 
+    /// The same predicate on other expressions.
+    pub(crate) fn map(&self, change: impl Fn(&Expr) -> Expr) -> Self {
+        let range = |range: &ByteRange| ByteRange { start: change(&range.start), end: change(&range.end) };
+        match self {
+            Self::Compare(old) => Self::Compare(Comparison::new(change(&old.left), old.predicate, change(&old.right))),
+            Self::Disjoint(first, second) => Self::Disjoint(range(first), range(second)),
+        }
+    }
+
     /// The comparisons of which one must hold.
     pub(crate) fn alternatives(&self) -> Vec<Comparison> {
         let before = |first: &ByteRange, second: &ByteRange| {

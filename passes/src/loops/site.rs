@@ -10,7 +10,7 @@ use super::form;
 use crate::Context;
 use crate::analysis::scev::Scev;
 use hopt_ir::analysis::{Dominators, Frequencies, Loop, Loops};
-use hopt_ir::{Block, Edge, Entity, Function, InsertPoint, LoopHints, Op};
+use hopt_ir::{Block, Edge, Entity, Function, InsertPoint, LoopHints, Op, Value};
 use std::borrow::Cow;
 use std::cell::Cell;
 
@@ -50,6 +50,13 @@ pub(crate) type Verdict<T = ()> = Result<T, Declined>;
 /// Declines with `reason` unless `condition` holds.
 pub(crate) fn require(condition: bool, reason: &'static str) -> Verdict {
     if condition { Ok(()) } else { Err(reason.into()) }
+}
+
+/// Lists what was done, each a verb, a number and a noun, or declines silently if all the numbers are zero.
+pub(crate) fn summarize(done: &[(&str, usize, &str)]) -> Verdict<String> {
+    let phrase = |&(verb, number, noun): &_| format!("{verb} {number} {noun}{}", if number == 1 { "" } else { "s" });
+    let phrases: Vec<String> = done.iter().filter(|entry| entry.1 != 0).map(phrase).collect();
+    if phrases.is_empty() { Err(Declined::SILENTLY) } else { Ok(phrases.join(", ")) }
 }
 
 /// The order in which loops are visited. Loops that a transform creates are not visited.
@@ -103,6 +110,17 @@ impl<'a> Site<'a> {
 
     pub(crate) fn contains(&self, block: Block) -> bool {
         self.loops.contains(self.lp, block)
+    }
+
+    /// Whether `value` is defined outside the loop.
+    pub(crate) fn is_invariant(&self, func: &Function, value: Value) -> bool {
+        self.loops.is_invariant(func, self.lp, value)
+    }
+
+    /// A snapshot of the operations that are in no inner loop.
+    pub(crate) fn own_ops(&self, func: &Function) -> Vec<Op> {
+        let own = self.blocks().iter().filter(|&&block| self.loops.loop_of(block) == Some(self.lp));
+        own.flat_map(|&block| func.ops(block)).collect()
     }
 
     pub(crate) fn is_innermost(&self) -> bool {

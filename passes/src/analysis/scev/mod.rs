@@ -12,6 +12,7 @@ mod expand;
 mod expr;
 mod facts;
 mod show;
+mod sweep;
 mod trip_count;
 
 pub(crate) use expand::Expander;
@@ -39,6 +40,7 @@ pub(crate) struct Scev<'a> {
     pub(super) dominators: &'a Dominators,
     pub(super) scope: Loop,
     assumed_invariant: Vec<Value>,
+    opaque_invariants: bool,
     known: RefCell<FxHashMap<(Value, View), Expr>>,
     depth: Cell<u32>,
 }
@@ -67,6 +69,7 @@ impl<'a> Scev<'a> {
             dominators,
             scope,
             assumed_invariant: Vec::new(),
+            opaque_invariants: false,
             known: RefCell::default(),
             depth: Cell::new(0),
         }
@@ -75,6 +78,11 @@ impl<'a> Scev<'a> {
     /// Treats these values of the loop as invariant. The caller makes that true.
     pub(crate) fn assuming_invariant(self, assumed_invariant: Vec<Value>) -> Self {
         Self { assumed_invariant, ..self }
+    }
+
+    /// Looks into values from outside the scope only for constant offsets, so that expansions reuse them.
+    pub(crate) fn with_opaque_invariants(self) -> Self {
+        Self { opaque_invariants: true, ..self }
     }
 
     /// An expression whose low bits are `value`. For an address or an `i64`, that is all of it.
@@ -145,6 +153,7 @@ impl<'a> Scev<'a> {
     fn analyse(&self, value: Value, view: View) -> Option<Expr> {
         match self.func.def(value) {
             ValueDef::Result(op) if self.func.is_phi(op) => self.recurrence(value, self.func.block_of(op), view),
+            ValueDef::Result(op) if self.is_opaque(op) => None,
             ValueDef::Result(op) => self.operation(op, view),
             ValueDef::Argument(block) => self.recurrence(value, block, view),
             ValueDef::Constant(_) => {
@@ -153,6 +162,13 @@ impl<'a> Scev<'a> {
             }
             ValueDef::Placeholder => None,
         }
+    }
+
+    fn is_opaque(&self, op: Op) -> bool {
+        let func = self.func;
+        let adds_constant =
+            || matches!(func.opcode(op), Opcode::Add | Opcode::PtrAdd) && func.as_int(func.operand(op, 1)).is_some();
+        self.opaque_invariants && !self.loops.contains(self.scope, func.block_of(op)) && !adds_constant()
     }
 
     fn operation(&self, op: Op, view: View) -> Option<Expr> {
