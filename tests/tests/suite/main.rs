@@ -1,0 +1,3 @@
+//! The tests that span crates. They share one binary, so that it is linked once.
+
+mod file_tests;

@@ -1,0 +1,54 @@
+//! Runs a module's `@main` as if it were this process, with its standard streams.
+
+use crate::{Error, asm, driver};
+use hopt_codegen_x86::{Jit, Options};
+use hopt_interp::{Interpreter, Limits};
+use hopt_ir::{Diagnostic, Module};
+use std::io::{self, BufWriter, IsTerminal, Write};
+
+/// A run that has ended.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Finished {
+    /// The program's exit status.
+    pub status: u8,
+}
+
+fn require_main(module: &Module) -> Result<(), Error> {
+    if module.functions.contains_key("main") {
+        Ok(())
+    } else {
+        Err(Error::input("the module defines no `@main` to run"))
+    }
+}
+
+/// Runs the program in the interpreter, which stops it where its behaviour is undefined. `args` starts with its name.
+pub fn interpret(module: &Module, args: &[String], limits: Limits) -> Result<Finished, Error> {
+    require_main(module)?;
+    let mut stdout: Box<dyn Write> =
+        if io::stdout().is_terminal() { Box::new(io::stdout()) } else { Box::new(BufWriter::new(io::stdout())) };
+    let mut interpreter =
+        Interpreter::new(module).stdin(io::stdin()).stdout(&mut stdout).stderr(io::stderr()).limits(limits);
+    let status = interpreter.run_main(args).map_err(|error| Error::from(Diagnostic::from(error)))?;
+    Ok(Finished { status: status as u8 })
+}
+
+/// Compiles the program and runs it natively. `args` starts with its name.
+///
+/// # Safety
+/// The program runs unchecked in this process, so it must be free of undefined behaviour.
+pub unsafe fn run_native(module: &mut Module, args: &[String], options: &Options) -> Result<Finished, Error> {
+    require_main(module)?;
+    if options.target.level > hopt_codegen_x86::host_level() {
+        return Err(Error::usage(format_args!("this machine cannot run code for {}", options.target.level)));
+    }
+    let jit = driver::compile(module, options, |module| {
+        asm::encode(module, &options.target)?;
+        Ok(Jit::new(module, options)?)
+    })?;
+    // The program may leave threads running in its code.
+    let jit = Box::leak(Box::new(jit));
+    // SAFETY: the caller vouches for the program, and the code is never unmapped.
+    let status = unsafe { jit.run_main(args) }?;
+    Ok(Finished { status: status as u8 })
+}

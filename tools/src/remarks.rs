@@ -1,0 +1,62 @@
+//! What a run of the passes has to say, for people and for programs.
+
+use hopt_passes::{PASSES, Parameter, Remark, Report};
+use std::fmt::Write;
+use std::time::Duration;
+
+/// The form of remarks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Style {
+    /// `file:line:col: kind: pass in @function: message`
+    Text,
+    /// One object on each line, with the keys pass, kind, function, file, line, column and message
+    Json,
+}
+
+/// `remarks`, each ending in a newline.
+pub fn render(remarks: &[Remark], style: Style) -> String {
+    let json = |remark: &Remark| {
+        let position = remark.position.as_ref();
+        serde_json::json!({
+            "pass": remark.pass,
+            "kind": remark.kind.name(),
+            "function": remark.function.as_deref(),
+            "file": position.map(|position| position.file.as_str()),
+            "line": position.map(|position| position.line),
+            "column": position.map(|position| position.column),
+            "message": remark.message,
+        })
+    };
+    let line = |remark| if style == Style::Json { format!("{}\n", json(remark)) } else { format!("{remark}\n") };
+    remarks.iter().map(line).collect()
+}
+
+/// A table of the time in each pass, the slowest first.
+pub fn times(report: &Report) -> String {
+    let mut times = report.times.clone();
+    times.sort_by_key(|entry| std::cmp::Reverse(entry.1));
+    let total: Duration = times.iter().map(|entry| entry.1).sum();
+    let mut table = String::from("   seconds   share  pass\n");
+    for (pass, time) in times.into_iter().chain([("total, summed over threads", total)]) {
+        let share = 100.0 * time.div_duration_f64(total.max(Duration::from_nanos(1)));
+        let _ = writeln!(table, "{:10.4}  {share:5.1}%  {pass}", time.as_secs_f64());
+    }
+    table
+}
+
+/// Every pass, with its parameters and their defaults.
+pub fn pass_list() -> String {
+    let width = PASSES.iter().map(|pass| pass.name.len()).max().unwrap_or(0);
+    let mut list = String::new();
+    for pass in PASSES {
+        let _ = writeln!(list, "{:width$}  {}", pass.name, pass.summary);
+        for &&Parameter { name, summary, default, min, max, .. } in pass.parameters {
+            let _ = match max {
+                1 => writeln!(list, "{:width$}    {name}={}: {summary}", "", default == 1),
+                _ => writeln!(list, "{:width$}    {name}={default} ({min} to {max}): {summary}", ""),
+            };
+        }
+    }
+    list
+}
