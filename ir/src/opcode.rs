@@ -195,6 +195,8 @@ opcodes! {
     InsertElement "insertelement" Other PURE [PLAIN] "`vector, scalar, index: i64`; poison out of range.",
     ShuffleVector "shufflevector" Other PURE [PLAIN] "Lanes of two vectors of one type, chosen by an `Attr::Shuffle`.",
     Reduce "reduce" Other PURE [FAST] "Combines the lanes, first to last, by an `Attr::Reduction`.",
+    MulAddPairs "madd.pairs" Other PURE [PLAIN] "Two `<2n x i16>` to `<n x i32>`: the wrapping sum of each two signed products.",
+    SumAbsDiffs "sad" Other PURE [PLAIN] "Two `<8n x i8>` to `<n x i64>`: the sum of each eight unsigned distances.",
 
     Alloca "alloca" Other PURE [PLAIN] "The address of an `Attr::Slot` in the frame. Only in the function's entry block.",
     DynamicAlloca "alloca.dynamic" Other PINNED [PLAIN] "`bytes: i64`: grows the stack, aligned by an `Attr::Access`.",

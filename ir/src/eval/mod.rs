@@ -63,7 +63,10 @@ impl Operation {
         use Opcode::*;
         !matches!(opcode.shape(), Shape::Other | Shape::Terminator)
             || matches!(opcode, Select | Freeze | PtrAdd)
-            || matches!(opcode, Splat | ExtractElement | InsertElement | ShuffleVector | Reduce)
+            || matches!(
+                opcode,
+                Splat | ExtractElement | InsertElement | ShuffleVector | Reduce | MulAddPairs | SumAbsDiffs
+            )
     }
 
     /// The result for these operands.
@@ -81,6 +84,8 @@ impl Operation {
                 let target = position(operands[2][0]);
                 (0..first.len()).map(|index| if target? == index { operands[1][0] } else { first[index] }).collect()
             }
+            (Opcode::MulAddPairs, _) => group_sums(operands, 2, |a, b| (a as i16 as i32 * b as i16 as i32) as u32),
+            (Opcode::SumAbsDiffs, _) => group_sums(operands, 8, |a, b| a.abs_diff(b) as u32),
             (_, Attr::Shuffle(picks)) => {
                 let pick = |index: usize| first.get(index).or_else(|| operands[1].get(index - first.len()));
                 picks.iter().map(|&index| *pick(index as usize)?).collect()
@@ -140,6 +145,14 @@ impl Operation {
             _ => Some(float::arithmetic(self.opcode, self.from, [a, b, c])),
         }
     }
+}
+
+/// The sums of `term` over each `size` lanes of two operands, modulo 2^32.
+fn group_sums(operands: &[&[Lane]], size: usize, term: impl Fn(u128, u128) -> u32) -> Lanes {
+    let sum = |(left, right): (&[Lane], &[Lane])| {
+        left.iter().zip(right).try_fold(0u32, |sum, (&a, &b)| Some(sum.wrapping_add(term(a?, b?)))).map(u128::from)
+    };
+    operands[0].chunks(size).zip(operands[1].chunks(size)).map(sum).collect()
 }
 
 /// The lanes of a constant of type `ty`; none for the address of a symbol, which is not known yet.

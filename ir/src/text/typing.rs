@@ -36,7 +36,7 @@ pub(super) fn is_shared(opcode: Opcode, index: usize) -> bool {
     match opcode {
         Select | AtomicRmw | CmpXchg => index > 0,
         ExtractElement | InsertElement | MaskedStore => index == 0,
-        Freeze | ShuffleVector | Reduce => true,
+        Freeze | ShuffleVector | Reduce | MulAddPairs | SumAbsDiffs => true,
         For => index < 3,
         _ => !matches!(opcode.shape(), Shape::Cast | Shape::Terminator | Shape::Other),
     }

@@ -195,6 +195,12 @@ impl Checker<'_> {
             (Splat | ExtractElement | InsertElement | ShuffleVector | Reduce | MaskedLoad | MaskedStore, _) => {
                 self.on_vectors()
             }
+            (MulAddPairs | SumAbsDiffs, _) => {
+                let (group, from, to) =
+                    if self.opcode == MulAddPairs { (2, Type::I16, Type::I32) } else { (8, Type::I8, I64) };
+                let lanes = self.vector(self.operand(0)?)?.lanes().div_ceil(group);
+                self.has_type(&[from.vector(lanes * group); 2], &[to.vector(lanes)])
+            }
             (Alloca, _) => {
                 self.require(func.block_of(op) == func.entry(), "must be in the entry block of its function")?;
                 self.has_type(&[], &[PTR])

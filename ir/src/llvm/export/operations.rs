@@ -64,6 +64,29 @@ impl Body<'_, '_> {
         format!("trunc {wide} {} to {}", self.temporary(format!("lshr {wide} {product}, {amount}")), type_name(ty))
     }
 
+    fn group_sums(&mut self, opcode: Opcode, left: &Typed, right: &Typed, ty: Type) -> String {
+        let (wide, sums) = (type_name(left.ty.with_element(ty)), type_name(ty));
+        let extend = if opcode == Opcode::MulAddPairs { "sext" } else { "zext" };
+        let [x, y] = [left, right].map(|operand| self.temporary(format!("{extend} {operand} to {wide}")));
+        let terms = if opcode == Opcode::MulAddPairs {
+            self.temporary(format!("mul {wide} {x}, {y}"))
+        } else {
+            let difference =
+                Typed { ty: left.ty.with_element(ty), text: self.temporary(format!("sub {wide} {x}, {y}")) };
+            let call =
+                self.intrinsic("abs", &[difference.ty], "", &wide, &[difference.clone(), Typed::number(Type::I1, 0)]);
+            self.temporary(call)
+        };
+        let (lanes, group) = (ty.lanes(), left.ty.lanes() / ty.lanes());
+        let column = |first: u32| {
+            let mask = join((0..lanes).map(|lane| format!("i32 {}", lane * group + first)));
+            format!("shufflevector {wide} {terms}, {wide} poison, <{lanes} x i32> <{mask}>")
+        };
+        (1..group).fold(column(0), |sum, next| {
+            format!("add {sums} {}, {}", self.temporary(sum), self.temporary(column(next)))
+        })
+    }
+
     fn vector_operation(&mut self, op: Op, args: &[Typed]) -> Option<String> {
         let (opcode, ty) = (self.func.opcode(op), self.func.ty(*self.func.results(op).first()?));
         Some(match (opcode, self.func.attr(op), args) {
@@ -72,6 +95,7 @@ impl Body<'_, '_> {
                 let first = self.temporary(format!("insertelement {ty} poison, {lane}, i64 0"));
                 format!("shufflevector {ty} {first}, {ty} poison, <{lanes} x i32> zeroinitializer")
             }
+            (Opcode::MulAddPairs | Opcode::SumAbsDiffs, _, [left, right]) => self.group_sums(opcode, left, right, ty),
             (Opcode::ExtractElement | Opcode::InsertElement, ..) => {
                 format!("{opcode} {}", join(args.iter().map(Typed::to_string)))
             }

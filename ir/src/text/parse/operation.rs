@@ -147,7 +147,7 @@ impl<'t> Written<'t> {
             }
             (CmpXchg, ..) => return Ok(smallvec![derived(Derivation::Same), Typing::Known(Type::I1)]),
             (Phi | Load | MaskedLoad, ..) => Typing::Known(literal::ty(self.require(Rule::ty, "a type first")?)?),
-            (Splat, ..) | (_, Shape::Cast, _) => {
+            (Splat | MulAddPairs | SumAbsDiffs, ..) | (_, Shape::Cast, _) => {
                 Typing::Known(literal::ty(self.require(Rule::converted, "`to` and a type")?.parts().required())?)
             }
             (PtrAdd | Alloca | DynamicAlloca | StackSave | TlsAddress | ReturnAddress | FrameAddress, ..) => {

@@ -141,7 +141,12 @@ impl<'a, 'w> Printer<'a, 'w> {
         }
         match (func.attr(op), result) {
             (Attr::Scale(scale), _) if *scale != 1 => write!(self.out, ", {scale}"),
-            (_, Some(ty)) if opcode.shape() == Shape::Cast || opcode == Opcode::Splat => write!(self.out, " to {ty}"),
+            (_, Some(ty))
+                if opcode.shape() == Shape::Cast
+                    || matches!(opcode, Opcode::Splat | Opcode::MulAddPairs | Opcode::SumAbsDiffs) =>
+            {
+                write!(self.out, " to {ty}")
+            }
             (_, Some(_)) if matches!(opcode, Opcode::If | Opcode::Asm | Opcode::Dialect) => {
                 let results: Vec<Param> = func.results(op).iter().map(|&result| Param::new(func.ty(result))).collect();
                 arrow(&results).fmt(self.out)
