@@ -3,7 +3,9 @@
 use crate::{Error, asm, driver};
 use hopt_codegen_x86::{Jit, Options};
 use hopt_interp::{Interpreter, Limits};
+use hopt_ir::profile::Profile;
 use hopt_ir::{Diagnostic, Module};
+use hopt_passes::profile::{is_instrumented, recorded};
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 /// A run that has ended.
@@ -12,6 +14,15 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 pub struct Finished {
     /// The program's exit status.
     pub status: u8,
+    /// What the program counted, if it is instrumented.
+    pub profile: Option<Profile>,
+}
+
+impl Finished {
+    fn new(module: &Module, status: i32, variable: impl FnOnce(&str) -> Option<Vec<u8>>) -> Result<Self, Error> {
+        let profile = is_instrumented(module).then(|| recorded(module, variable)).transpose()?;
+        Ok(Self { status: status as u8, profile })
+    }
 }
 
 fn require_main(module: &Module) -> Result<(), Error> {
@@ -30,7 +41,7 @@ pub fn interpret(module: &Module, args: &[String], limits: Limits) -> Result<Fin
     let mut interpreter =
         Interpreter::new(module).stdin(io::stdin()).stdout(&mut stdout).stderr(io::stderr()).limits(limits);
     let status = interpreter.run_main(args).map_err(|error| Error::from(Diagnostic::from(error)))?;
-    Ok(Finished { status: status as u8 })
+    Finished::new(module, status, |name| interpreter.variable(name).map(<[u8]>::to_vec))
 }
 
 /// Compiles the program and runs it natively. `args` starts with its name.
@@ -50,5 +61,5 @@ pub unsafe fn run_native(module: &mut Module, args: &[String], options: &Options
     let jit = Box::leak(Box::new(jit));
     // SAFETY: the caller vouches for the program, and the code is never unmapped.
     let status = unsafe { jit.run_main(args) }?;
-    Ok(Finished { status: status as u8 })
+    Finished::new(module, status, |name| jit.variable(name))
 }

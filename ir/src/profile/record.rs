@@ -115,13 +115,6 @@ impl Profile {
         }
         Self { functions: sums.into_values().flatten().collect() }
     }
-
-    /// Whether both come from the same build of a program, so that each function of one adds to one of the other.
-    pub fn is_same_build(&self, other: &Self) -> bool {
-        pairwise(&self.functions, &other.functions, |ours, theirs| {
-            (&ours.unit, &ours.name) == (&theirs.unit, &theirs.name) && ours.can_add(theirs)
-        })
-    }
 }
 
 impl FunctionProfile {

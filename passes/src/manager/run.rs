@@ -51,7 +51,9 @@ impl Report {
         }
     }
 
-    fn absorb(&mut self, other: Self) {
+    /// Adds what a later run had to say.
+    pub fn absorb(&mut self, other: Self) {
+        self.optimizations += other.optimizations;
         self.remarks.extend(other.remarks);
         other.times.into_iter().for_each(|(pass, time)| self.add_time(pass, time));
     }

@@ -3,6 +3,7 @@
 use clap::Parser;
 use hopt::cli::PassOptions;
 use hopt::driver::{self, Format};
+use hopt::profile::FeedbackOptions;
 use hopt::{Error, Source, output, remarks, tool};
 use hopt_ir::Level;
 use std::io::IsTerminal;
@@ -40,6 +41,8 @@ struct Arguments {
     list_passes: bool,
     #[command(flatten)]
     passes: PassOptions,
+    #[command(flatten)]
+    feedback: FeedbackOptions,
 }
 
 fn main() -> ExitCode {
@@ -65,7 +68,7 @@ fn run(arguments: &Arguments) -> Result<(), Error> {
     let source = Source::read(arguments.file.as_deref())?;
     let mut module = source.parse()?;
     let explain = |error| source.explain(error);
-    arguments.passes.show(&driver::optimize(&plan.pipeline(), &mut module, &plan.settings).map_err(explain)?);
+    arguments.passes.show(&arguments.feedback.optimize(&plan, &mut module).map_err(explain)?);
     let bytes = driver::emit(&mut module, arguments.emit, &plan.codegen).map_err(explain)?;
     output::write(arguments.output.as_deref(), &bytes)
 }

@@ -2,7 +2,8 @@
 
 use clap::{Parser, ValueEnum};
 use hopt::cli::PassOptions;
-use hopt::{Error, Source, driver, execute, tool};
+use hopt::profile::FeedbackOptions;
+use hopt::{Error, Source, execute, output, tool};
 use hopt_interp::Limits;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,6 +11,7 @@ use std::process::ExitCode;
 const EXAMPLES: &str = "\
 Examples:
   hrun loop.hir -- train                 interpret @main with the argument `train`
+  hrun loop.hir --profile-out=run.hprof  record a profile for `hopt --profile` and `hprof`
   hrun --engine=jit -O2 program.ll       optimize, compile and run it
 
 Exit status: the program's own; otherwise 1 bad input or undefined behaviour, 2 bad usage, 70 a bug in hopt.";
@@ -34,11 +36,16 @@ struct Arguments {
     /// Stop the interpreter after this many steps [default: no limit]
     #[arg(long, value_name = "STEPS")]
     fuel: Option<u64>,
+    /// Instrument the program, and write what this run counts to a .hprof file
+    #[arg(long, value_name = "FILE")]
+    profile_out: Option<PathBuf>,
     /// The arguments of the program
     #[arg(last = true)]
     args: Vec<String>,
     #[command(flatten)]
     passes: PassOptions,
+    #[command(flatten)]
+    feedback: FeedbackOptions,
 }
 
 fn main() -> ExitCode {
@@ -57,7 +64,13 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
     let source = Source::read(arguments.file.as_deref())?;
     let mut module = source.parse()?;
     let explain = |error| source.explain(error);
-    arguments.passes.show(&driver::optimize(&plan.pipeline(), &mut module, &plan.settings).map_err(explain)?);
+    // The program may change the working directory.
+    let profile_out = arguments.profile_out.as_ref().map(|path| std::path::absolute(path).unwrap_or(path.clone()));
+    let report = match profile_out {
+        Some(_) => arguments.feedback.instrument(&plan, &mut module),
+        None => arguments.feedback.optimize(&plan, &mut module),
+    };
+    arguments.passes.show(&report.map_err(explain)?);
 
     let args = [&[source.name().to_owned()], &arguments.args[..]].concat();
     let finished = match arguments.engine {
@@ -67,5 +80,9 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
         // SAFETY: running the program natively is what the user asked for, and this process exists for nothing else.
         Engine::Jit => unsafe { execute::run_native(&mut module, &args, &plan.codegen) },
     };
-    Ok(finished.map_err(explain)?.status)
+    let finished = finished.map_err(explain)?;
+    if let Some((path, profile)) = profile_out.zip(finished.profile) {
+        output::write(Some(&path), &profile.to_bytes())?;
+    }
+    Ok(finished.status)
 }

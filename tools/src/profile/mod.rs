@@ -1,10 +1,12 @@
 //! Profiles for the tools: their files, training, and listings.
 
+mod feedback;
 mod files;
 mod show;
 mod training;
 
-pub use files::{LoadError, load};
+pub use feedback::FeedbackOptions;
+pub use files::load;
 pub use show::{to_json, to_text};
 pub use training::{Training, TrainingRun, train};
 

@@ -45,7 +45,7 @@ pub fn train(module: &Module, training: &Training) -> Result<TrainingRun, Diagno
         let is_endless = error.kind == ErrorKind::OutOfFuel;
         let mut diagnostic = Diagnostic::from(error);
         diagnostic.message = if is_endless {
-            let advice = "choose a shorter run with --train, or allow more with --fuel";
+            let advice = "choose a shorter run with --train, or allow more with --train-fuel";
             format!("the training run is out of fuel: it did not end within {} steps; {advice}", training.fuel)
         } else {
             format!("the training run failed: {}", diagnostic.message)

@@ -1,0 +1,174 @@
+//! Runs a pipeline that records, trains on or reads a profile.
+
+use super::{Training, load, train};
+use crate::cli::Plan;
+use crate::{Error, driver, tool};
+use hopt_ir::Module;
+use hopt_passes::profile::{self, Attachment};
+use hopt_passes::{Pipeline, Report, Settings};
+use std::path::PathBuf;
+
+const HOW_TO_PROFILE: &str = "put `instr` first to train on `@main`, give --profile what `hrun --profile-out` or a \
+    program built with `hcc -fprofile-generate` recorded, or write `{trips = hist<1: 90, 4: 10>}` on a loop";
+
+/// Where the passes get a profile from.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Profiles")]
+pub struct FeedbackOptions {
+    /// Attach the profile in this .hprof file or directory
+    #[arg(long, value_name = "FILE|DIR")]
+    profile: Option<PathBuf>,
+    /// Train by interpreting @main with these arguments, separated by spaces
+    #[arg(long, value_name = "ARGS", allow_hyphen_values = true, conflicts_with = "profile")]
+    train: Option<String>,
+    /// Give up on a training run after this many steps
+    #[arg(long, value_name = "STEPS", default_value_t = Training::DEFAULT_FUEL)]
+    train_fuel: u64,
+}
+
+impl FeedbackOptions {
+    /// Runs the passes of `plan` with the profile that they need. Says on standard error where that came from.
+    pub fn optimize(&self, plan: &Plan, module: &mut Module) -> Result<Report, Error> {
+        let mut run = Run { settings: &plan.settings, report: Report::default() };
+        let Split { before, counting, after, is_named } = Split::of(plan)?;
+        let is_asked_for = self.profile.is_some() || self.train.is_some();
+        if !(is_asked_for || is_named && after.passes().any(|pass| pass.needs_profile)) {
+            let needy = plan.named.passes().find(|pass| pass.needs_profile);
+            if let Some(pass) = needy.filter(|_| !profile::has_profile(module)) {
+                tool::say(format_args!("warning: `{}` has no profile to go by; {HOW_TO_PROFILE}", pass.name));
+            }
+            return driver::optimize(&plan.pipeline(), module, &plan.settings);
+        }
+        if let Some(path) = &self.profile {
+            let recorded = load(path)?;
+            let unprepared = (!is_named).then(|| module.clone());
+            run.passes(&before, module)?;
+            warn(run.attach_where_it_fits(module, unprepared, &recorded)?);
+        } else {
+            run.passes(&before, module)?;
+            self.train(&counting, module, &plan.settings)?;
+        }
+        run.passes(&after, module)?;
+        Ok(run.report)
+    }
+
+    /// Runs the passes of `plan`, and leaves counters in the module.
+    pub fn instrument(&self, plan: &Plan, module: &mut Module) -> Result<Report, Error> {
+        if self.profile.is_some() || self.train.is_some() {
+            return Err(Error::usage("--profile-out cannot be used with --profile or --train"));
+        }
+        let Split { before: mut pipeline, counting, after, .. } = Split::of(plan)?;
+        pipeline.append(counting);
+        pipeline.append(after);
+        driver::optimize(
+            &if profile::is_instrumented(module) { plan.pipeline() } else { pipeline },
+            module,
+            &plan.settings,
+        )
+    }
+
+    /// The counters go into a copy, so that there are none to remove.
+    fn train(&self, counting: &Pipeline, module: &mut Module, settings: &Settings) -> Result<(), Error> {
+        if !module.functions.contains_key("main") {
+            if self.train.is_some() || !profile::has_profile(module) {
+                return Err(
+                    Error::input("a profile is needed, and there is no `@main` to train on").with_note(HOW_TO_PROFILE)
+                );
+            }
+            tool::say("note: there is no `@main` to train on, so the profile is the one in the text");
+            return Ok(());
+        }
+        let mut instrumented = module.clone();
+        driver::optimize(counting, &mut instrumented, settings)?;
+        let args = self.train.iter().flat_map(|args| args.split_whitespace()).map(str::to_owned).collect();
+        let run = train(&instrumented, &Training { args, fuel: self.train_fuel })?;
+        let loops: usize = run.profile.functions.iter().map(|function| function.loops.len()).sum();
+        tool::say(format_args!(
+            "note: trained on `@main` in the interpreter ({} steps, exit status {}), and attached the profile of {loops} {}",
+            run.steps,
+            run.status,
+            if loops == 1 { "loop" } else { "loops" },
+        ));
+        warn(profile::attach(module, &run.profile));
+        Ok(())
+    }
+}
+
+fn warn(attachment: Attachment) {
+    for warning in attachment.warnings {
+        let place = warning.position.map(|position| format!("{position}: ")).unwrap_or_default();
+        tool::say(format_args!("{place}warning: {}", warning.message));
+    }
+}
+
+/// A pipeline, cut at the point where profiles are recorded and attached.
+struct Split {
+    before: Pipeline,
+    /// `instr`, with its options.
+    counting: Pipeline,
+    after: Pipeline,
+    /// Whether the point is that of an `instr` in `--passes`, rather than the standard one.
+    is_named: bool,
+}
+
+impl Split {
+    fn of(plan: &Plan) -> Result<Self, Error> {
+        let Some(position) = plan.named.passes().position(|pass| pass.name == "instr") else {
+            let mut after = plan.named.clone();
+            plan.standard.iter().for_each(|options| after.append(Pipeline::optimization(options)));
+            return Ok(Self {
+                before: Pipeline::preparation(),
+                counting: Pipeline::parse("instr")?,
+                after,
+                is_named: false,
+            });
+        };
+        let mut before = plan.pipeline();
+        let after = before.split_off(position + 1);
+        let counting = before.split_off(position);
+        Ok(Self { before, counting, after, is_named: true })
+    }
+}
+
+/// Several pipelines that report as one.
+struct Run<'s> {
+    settings: &'s Settings,
+    report: Report,
+}
+
+impl Run<'_> {
+    fn passes(&mut self, pipeline: &Pipeline, module: &mut Module) -> Result<(), Error> {
+        let mut settings = self.settings.clone();
+        settings.bisect_limit = settings.bisect_limit.map(|limit| limit.saturating_sub(self.report.optimizations));
+        self.report.absorb(driver::optimize(pipeline, module, &settings)?);
+        Ok(())
+    }
+
+    /// A file does not say whether it was recorded after the standard preparation or by a bare `instr`. So if it does
+    /// not fit `module`, the other is tried: the `unprepared` module if there is one, and else `module` prepared.
+    fn attach_where_it_fits(
+        &mut self,
+        module: &mut Module,
+        unprepared: Option<Module>,
+        recorded: &hopt_ir::profile::Profile,
+    ) -> Result<Attachment, Error> {
+        let is_prepared = unprepared.is_some();
+        let mut other = unprepared.unwrap_or_else(|| module.clone());
+        let attachment = profile::attach(module, recorded);
+        if attachment.warnings.is_empty() {
+            return Ok(attachment);
+        }
+        if !is_prepared {
+            driver::optimize(&Pipeline::preparation(), &mut other, self.settings)?;
+        }
+        let alternative = profile::attach(&mut other, recorded);
+        if alternative.functions <= attachment.functions {
+            return Ok(attachment);
+        }
+        *module = other;
+        if is_prepared {
+            self.passes(&Pipeline::preparation(), module)?;
+        }
+        Ok(alternative)
+    }
+}
