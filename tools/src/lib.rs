@@ -5,6 +5,7 @@
 //! [`output::write`] stores that.
 
 pub mod asm;
+pub mod cc;
 pub mod cli;
 mod crash;
 mod dot;

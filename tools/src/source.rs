@@ -64,8 +64,7 @@ impl Source {
     pub fn parse(&self) -> Result<Module, Error> {
         let extension = Path::new(&self.name).extension().map(|extension| extension.to_ascii_lowercase());
         let parsed = if extension.as_ref().is_some_and(|extension| extension == "ll") {
-            let imported = hopt_ir::llvm::import(self.text.trim_start_matches('\u{feff}'), &self.name);
-            imported.and_then(|module| hopt_ir::verify(&module).map(|()| module))
+            hopt_ir::llvm::import(self.text.trim_start_matches('\u{feff}'), &self.name)
         } else {
             hopt_ir::text::parse(&self.name, &self.text)
         };

@@ -1,0 +1,5 @@
+//! `hcc`: a C compiler that takes the options of gcc and clang.
+
+fn main() -> std::process::ExitCode {
+    hopt::cc::main(std::env::args_os().skip(1).collect())
+}

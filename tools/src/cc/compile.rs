@@ -1,0 +1,148 @@
+//! Takes one source to one output.
+
+use super::clang::{self, Places};
+use super::options::{Goal, Language, Options, Source};
+use super::{programs, scratch};
+use crate::driver::{self, Format};
+use crate::{Error, ErrorKind, output, profile, remarks};
+use hopt_ir::profile::Profile;
+use hopt_ir::{Diagnostic, Module};
+use hopt_passes::{OptLevel, Pipeline, Remark};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+/// What compiling one source has to say, kept until it can be shown in order.
+#[derive(Default)]
+pub(super) struct Log {
+    pub(super) messages: String,
+    pub(super) remarks: Vec<Remark>,
+}
+
+/// What the sources of one command share.
+pub(super) struct Compiler<'o> {
+    options: &'o Options,
+    clang: OnceLock<Result<PathBuf, Error>>,
+    profile: Option<Profile>,
+}
+
+impl<'o> Compiler<'o> {
+    pub(super) fn new(options: &'o Options) -> Result<Self, Error> {
+        let needed = options.profile_use.as_deref().filter(|_| options.sources().next().is_some());
+        let profile = needed.map(profile::load).transpose().map_err(Error::input)?;
+        Ok(Self { options, clang: OnceLock::new(), profile })
+    }
+
+    pub(super) fn compile(&self, source: &Source, output: &Path, log: &mut Log) -> Result<(), Error> {
+        let bytes = match source.language {
+            Language::C | Language::Preprocessed => self.compile_c(source, log)?,
+            Language::Llvm | Language::Hir => {
+                let file = crate::Source::read(Some(&source.path))?;
+                let module = match source.language {
+                    Language::Llvm => hopt_ir::llvm::import(file.text(), file.name()),
+                    _ => hopt_ir::text::parse(file.name(), file.text()),
+                };
+                let compiled = module.map_err(Error::from).and_then(|module| self.translate(module, source, log));
+                compiled.map_err(|error| file.explain(error))?
+            }
+            Language::Assembly | Language::AssemblyWithCpp => return self.assemble(source, output, log),
+            Language::Header => {
+                return Err(Error::usage(format!(
+                    "`{}` is a header, and hcc does not precompile",
+                    source.path.display()
+                )));
+            }
+        };
+        output::write(Some(output), &bytes)
+    }
+
+    fn assemble(&self, source: &Source, output: &Path, log: &mut Log) -> Result<(), Error> {
+        let options = self.options;
+        if options.goal < Goal::Object {
+            return Err(Error::usage(format!("`{}` is assembly, which only becomes an object", source.path.display())));
+        }
+        let mut command = Command::new(programs::find_linker()?);
+        command.args(&options.preprocessor).args(&options.assembler).args(clang::dependency_options(options, source));
+        command.args(options.debug.then_some("-g")).args(options.pic.then_some("-fPIC"));
+        command.args(["-c", "-x", source.language.name()]).arg(&source.path).arg("-o");
+        scratch::replace(output, |file| {
+            programs::capture(command.arg(file), options.verbose, &mut log.messages).map(drop)
+        })
+    }
+
+    /// Source lines make parsing slower, so where nothing else needs them they are got only after an error.
+    fn compile_c(&self, source: &Source, log: &mut Log) -> Result<Vec<u8>, Error> {
+        let (options, can_reread) = (self.options, source.path != Path::new("-") && source.path.is_file());
+        let needs_lines = options.debug || options.is_profiling() || options.settings.remarks || !can_reread;
+        let text = self.parse(source, if needs_lines { Places::Lines } else { Places::None }, log)?;
+        let name = format!("<LLVM text of {}>", source.path.display());
+        let translate = |text: Vec<u8>, log: &mut Log| {
+            let module = hopt_ir::llvm::import(&String::from_utf8_lossy(&text), &name)?;
+            drop(text);
+            self.translate(module, source, log)
+        };
+        translate(text, log).map_err(|error| {
+            let is_placed = error.position().is_some_and(|position| *position.file != name);
+            if is_placed || !can_reread || error.kind() != ErrorKind::Input {
+                return error;
+            }
+            let mut repeated = Log::default();
+            let Ok(text) = self.parse(source, Places::All, &mut repeated) else { return error };
+            translate(text, &mut repeated).err().unwrap_or(error)
+        })
+    }
+
+    fn parse(&self, source: &Source, places: Places, log: &mut Log) -> Result<Vec<u8>, Error> {
+        let clang = self.clang.get_or_init(programs::find_clang).clone()?;
+        let mut parser = clang::parser(&clang, self.options, source, places);
+        programs::capture(&mut parser, self.options.verbose, &mut log.messages)
+    }
+
+    fn translate(&self, mut module: Module, source: &Source, log: &mut Log) -> Result<Vec<u8>, Error> {
+        let options = self.options;
+        self.optimize(&mut module, source, log)?;
+        let mut codegen = hopt_codegen_x86::Options::new(options.settings.target.clone());
+        (codegen.shared, codegen.debug_lines) = (options.pic, options.debug);
+        codegen.optimize = options.pipeline.level != OptLevel::O0;
+        codegen.check_allocation = options.settings.verify_each;
+        let format = match options.goal {
+            Goal::Hir => Format::Hir,
+            Goal::Llvm => Format::Llvm,
+            Goal::Assembly => Format::Assembly,
+            _ => Format::Object,
+        };
+        driver::emit(&mut module, format, &codegen)
+    }
+
+    /// Counters go in, and counts come back, at the same point whatever the level.
+    fn optimize(&self, module: &mut Module, source: &Source, log: &mut Log) -> Result<(), Error> {
+        let options = self.options;
+        if !options.is_profiling() {
+            return self.run(&Pipeline::standard(&options.pipeline), module, log);
+        }
+        self.run(&Pipeline::preparation(), module, log)?;
+        profile::name_unit(module, &source.path);
+        if let Some(profile) = &self.profile {
+            for Diagnostic { message, position, .. } in hopt_passes::profile::attach(module, profile).warnings {
+                let place = position.map_or_else(|| source.path.display().to_string(), |position| position.to_string());
+                log.messages += &format!("{place}: warning: {message}\n");
+            }
+        }
+        let optimization = Pipeline::optimization(&options.pipeline);
+        let Some(directory) = &options.profile_generate else { return self.run(&optimization, module, log) };
+        let mut pipeline = Pipeline::parse("instr")?;
+        pipeline.append(optimization);
+        pipeline.append(Pipeline::parse("lower-prof")?);
+        self.run(&pipeline, module, log)?;
+        Ok(profile::link_runtime(module, directory, options.output.as_deref().unwrap_or("".as_ref()))?)
+    }
+
+    fn run(&self, pipeline: &Pipeline, module: &mut Module, log: &mut Log) -> Result<(), Error> {
+        let report = driver::optimize(pipeline, module, &self.options.settings)?;
+        if self.options.time_report {
+            log.messages += &remarks::times(&report);
+        }
+        log.remarks.extend(report.remarks);
+        Ok(())
+    }
+}

@@ -1,0 +1,143 @@
+//! `hcc`, the C compiler. Clang parses, hopt optimizes and generates code, and the system's `cc` links.
+
+mod clang;
+mod compile;
+mod options;
+mod programs;
+mod response;
+mod routes;
+mod scratch;
+
+use crate::{Error, output, remarks, tool};
+use compile::{Compiler, Log};
+use hopt_passes::{Remark, RemarkKind};
+use options::{Goal, Input, Options, Source};
+use rayon::prelude::*;
+use scratch::Scratch;
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+/// Runs `hcc` with these arguments, which do not include its name. It prints messages and handles signals.
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    tool::run("hcc", || run(&Options::parse(response::expand(arguments)?)?).map(|()| 0))
+}
+
+fn run(options: &Options) -> Result<(), Error> {
+    options.warnings.iter().for_each(|warning| tool::say(format_args!("hcc: warning: {warning}")));
+    if options.verbose {
+        tool::say(version().trim_end());
+    }
+    match options.goal {
+        Goal::Help => output::write(None, include_bytes!("help.txt")),
+        Goal::Version => output::write(None, version().as_bytes()),
+        Goal::Query => programs::run(Command::new(programs::find_linker()?).args(&options.linker), options.verbose),
+        Goal::Clang => clang::run_alone(options),
+        _ if options.inputs.is_empty() && options.verbose => Ok(()),
+        _ if options.inputs.is_empty() => Err(Error::usage("no input files; see `hcc --help`")),
+        Goal::Program => build_program(options),
+        _ => {
+            for file in options.inputs.iter().filter(|input| matches!(input, Input::File(_))).filter_map(Input::path) {
+                tool::say(format_args!("hcc: warning: `{}` is not used, since nothing is linked", file.display()));
+            }
+            let outputs: Vec<PathBuf> = options.sources().map(|source| options.output_of(source)).collect();
+            check_files(options, &outputs)?;
+            compile_all(options, &outputs)
+        }
+    }
+}
+
+/// Build scripts look for "clang" here to learn which options are understood.
+fn version() -> String {
+    let parser = programs::find_clang().map_or("none was found".into(), |path| path.display().to_string());
+    let version = env!("CARGO_PKG_VERSION");
+    format!("hcc {version} (hopt, with clang as its parser)\nTarget: x86_64-pc-linux-gnu\nParser: {parser}\n")
+}
+
+/// Refuses inputs that are missing, or that an output would destroy.
+fn check_files(options: &Options, outputs: &[PathBuf]) -> Result<(), Error> {
+    let identity = |path: &Path| path.metadata().map(|file| file.is_file().then(|| (file.dev(), file.ino())));
+    let existing: Vec<_> = outputs.iter().filter_map(|output| identity(output).ok()?).collect();
+    for path in options.inputs.iter().filter_map(Input::path).filter(|&path| path != Path::new("-")) {
+        if identity(path).map_err(|error| Error::io("read", path, error))?.is_some_and(|file| existing.contains(&file))
+        {
+            return Err(Error::usage(format!("the output `{}` is also an input", path.display())));
+        }
+    }
+    Ok(())
+}
+
+/// Compiles each source to its output, in parallel. All are tried, and their messages come in order.
+fn compile_all(options: &Options, outputs: &[PathBuf]) -> Result<(), Error> {
+    let sources: Vec<&Source> = options.sources().collect();
+    let compiler = Compiler::new(options)?;
+    tool::start_threads(options.jobs);
+    let compile = |(source, output): (&&Source, &PathBuf)| {
+        let mut log = Log::default();
+        (compiler.compile(source, output, &mut log), log)
+    };
+    let results: Vec<_> = sources.par_iter().zip(outputs).with_max_len(1).map(compile).collect();
+    let (mut outcome, mut all_remarks) = (Ok(()), Vec::new());
+    for (result, Log { messages, remarks }) in results {
+        if !messages.is_empty() {
+            tool::say(messages.trim_end());
+        }
+        all_remarks.extend(remarks);
+        match result {
+            Err(error) if outcome.is_err() => tool::say(error),
+            _ => outcome = outcome.and(result),
+        }
+    }
+    outcome.and_then(|()| report(options, all_remarks))
+}
+
+/// Shows warnings and listings, and the remarks that were asked for.
+fn report(options: &Options, mut all: Vec<Remark>) -> Result<(), Error> {
+    let (info, is_quiet) = (&options.opt_info, options.has("-w"));
+    let text = |wanted: &dyn Fn(RemarkKind) -> bool| {
+        all.iter().filter(|remark| wanted(remark.kind)).map(|remark| format!("{remark}\n")).collect::<String>()
+    };
+    let mut shown = text(&|kind| kind == RemarkKind::Listing || kind == RemarkKind::Warning && !is_quiet);
+    let asked =
+        text(&|kind| kind == RemarkKind::Applied && info.applied || kind == RemarkKind::Declined && info.declined);
+    match &info.file {
+        Some(file) => output::write(Some(file), asked.as_bytes())?,
+        None => shown += &asked,
+    }
+    if !shown.is_empty() {
+        tool::say(shown.trim_end());
+    }
+    let (Some(stated), Some(first)) = (&options.record, options.sources().next()) else { return Ok(()) };
+    let file =
+        if stated.as_os_str().is_empty() { &options.output_of(first).with_extension("opt.json") } else { stated };
+    all.retain(|remark| remark.kind != RemarkKind::Listing);
+    output::write(Some(file), remarks::render(&all, remarks::Style::Json).as_bytes())
+}
+
+fn build_program(options: &Options) -> Result<(), Error> {
+    let program = options.output.clone().unwrap_or("a.out".into());
+    check_files(options, std::slice::from_ref(&program))?;
+    let temporary = std::env::temp_dir();
+    let scratch = Scratch::new_in(&temporary).map_err(|error| Error::io("write in", &temporary, error))?;
+    // The names show up in the linker's messages.
+    let object = |(index, source): (usize, &Source)| {
+        let stem: String = source.path.file_stem().unwrap_or_default().to_string_lossy().chars().take(48).collect();
+        scratch.path().join(format!("{stem}-{index}.o"))
+    };
+    let objects: Vec<PathBuf> = options.sources().enumerate().map(object).collect();
+    compile_all(options, &objects)?;
+
+    let (mut linker, mut objects) = (Command::new(programs::find_linker()?), objects.iter());
+    linker.args(options.verbose.then_some("-v")).args(&options.linker);
+    for input in &options.inputs {
+        match input {
+            Input::Source(_) => linker.args(objects.next()),
+            Input::File(path) => linker.arg(path),
+            Input::LinkerOption(option) => linker.arg(option),
+        };
+    }
+    let names_output = linker.get_args().any(|argument| argument.to_string_lossy().contains("-dependency-file"));
+    let mut link = |file: &Path| programs::run(linker.arg("-o").arg(file), options.verbose);
+    if names_output { link(&program) } else { scratch::replace(&program, link) }
+}
