@@ -1,0 +1,41 @@
+//! The long test campaigns, one command each.
+
+mod csmith;
+mod process;
+mod programs;
+mod projects;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+/// What went wrong, in words for the person who runs the campaign.
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Tests hopt for longer than CI does.
+#[derive(Parser)]
+enum Campaign {
+    /// Build the benchmarks, hazards and real programs with hcc, and check what they print
+    Programs(programs::Args),
+    /// Compare hcc with gcc on Csmith's random programs
+    Csmith(csmith::Args),
+    /// Build an autoconf project and a CMake project with CC=hcc, and run their tests
+    Projects(projects::Args),
+}
+
+fn main() -> ExitCode {
+    if process::is_hcc() {
+        return hopt::cc::main(std::env::args_os().skip(1).collect());
+    }
+    let outcome = match Campaign::parse() {
+        Campaign::Programs(args) => programs::run(&args),
+        Campaign::Csmith(args) => csmith::run(&args),
+        Campaign::Projects(args) => projects::run(&args),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
