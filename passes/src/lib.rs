@@ -11,6 +11,7 @@ pub mod profile;
 mod scalar;
 mod ssa;
 mod table;
+mod whole_program;
 
 pub use manager::{
     Analysis, Context, Failure, ModuleContext, Parameter, Params, Pass, Pipeline, PipelineError, Remark, RemarkKind,

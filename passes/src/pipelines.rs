@@ -52,8 +52,15 @@ impl PipelineOptions {
 }
 
 /// Makes clean loops of a front end's output. Changing it changes the shapes that profiles are keyed by.
-const PREPARE: &str = "";
-const CLEAN_UP: &str = "";
+const PREPARE: &str = "inline{always-only},global-dce,sroa,simplify,simplify-cfg{form-selects=false},sccp,simplify,\
+    simplify-cfg{form-selects=false},dce";
+/// What the source demands even at `-O0`.
+const ALWAYS_INLINE: &str = "inline{always-only,clean-callers=false},global-dce";
+/// Inlines, and takes out what that leaves behind.
+const INLINE: &str = "global-opt,infer-effects,gvn,simplify,inline,global-dce,global-opt,infer-effects,sroa,sccp,\
+    simplify,simplify-cfg{form-selects=false},gvn,ranges,simplify,thread-jumps";
+/// Follows every transform that copies code. It costs little on a function that has not changed.
+const CLEAN_UP: &str = "simplify,simplify-cfg,gvn,ranges,simplify,simplify-cfg,dse,dce";
 
 impl Pipeline {
     /// The passes that come before instrumentation, and before a profile is attached, at every level.
@@ -64,7 +71,8 @@ impl Pipeline {
     /// The passes that follow [`Self::preparation`] and any profiling.
     pub fn optimization(options: &PipelineOptions) -> Self {
         let from = |level, passes| if options.level >= level { passes } else { "" };
-        built_in(&[from(OptLevel::O1, CLEAN_UP)])
+        let inline = if options.level == OptLevel::O0 { ALWAYS_INLINE } else { INLINE };
+        built_in(&[inline, from(OptLevel::O1, CLEAN_UP)])
     }
 
     /// The whole pipeline for a build that neither records a profile nor reads one from a file.

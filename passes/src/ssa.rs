@@ -64,6 +64,11 @@ impl SsaUpdater {
         }
     }
 
+    /// How many blocks the queries have walked through, for callers that bound their work.
+    pub fn blocks_visited(&self) -> usize {
+        self.at_start.len()
+    }
+
     fn live_range(&self, func: &Function, start: Block) -> LiveRange {
         let mut nodes = vec![Node::new(start)];
         let mut numbers = FxHashMap::from_iter([(start, 0)]);

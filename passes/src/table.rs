@@ -1,15 +1,28 @@
 //! Every built-in pass.
 
 use crate::manager::FORCE;
-use crate::{Pass, analysis, loops, profile, scalar};
+use crate::{Pass, analysis, loops, profile, scalar, whole_program};
 
 /// The built-in passes, in the order in which `--list-passes` shows them.
 #[rustfmt::skip]
 pub static PASSES: &[Pass] = &[
     // Scalar passes.
+    Pass::function("sroa", scalar::sroa::run, "split stack slots into their fields, and turn those into SSA values").cleanup(),
+    Pass::function("mem2reg", scalar::mem2reg::run, "turn stack slots that are accessed whole into SSA values").cleanup(),
+    Pass::function("sccp", scalar::sccp::run, "propagate constants along the edges that can be taken").cleanup(),
+    Pass::function("simplify", scalar::simplify::run, "simplify operations and bring them into canonical form").cleanup(),
+    Pass::function("simplify-cfg", scalar::cfg::run, "fold branches, merge blocks and form selects").with(&[&scalar::cfg::SELECTS]).cleanup(),
+    Pass::function("thread-jumps", scalar::cfg::threading::run, "copy small blocks to skip branches whose outcome is known").with(&[&scalar::cfg::threading::MAX_COPIED]).cleanup(),
+    Pass::function("ranges", scalar::ranges::run, "fold what dominating branches decide, and mark what cannot wrap").cleanup(),
+    Pass::function("gvn", scalar::gvn::run, "remove repeated operations, and loads of known values").cleanup(),
+    Pass::function("dse", scalar::dse::run, "remove writes that nothing reads").cleanup(),
     Pass::function("dce", scalar::dce::run, "delete operations that nothing depends on").cleanup(),
 
     // Passes over the whole module.
+    Pass::module("inline", whole_program::inline::run, "replace calls by their callees, by size and by profile").with(&whole_program::inline::PARAMETERS),
+    Pass::module("infer-effects", whole_program::effects::run, "find out what each function reads, writes and keeps"),
+    Pass::module("global-opt", whole_program::global_opt::run, "find internal variables and parameters that are constant or unread"),
+    Pass::module("global-dce", whole_program::global_dce::run, "remove the symbols that nothing refers to"),
 
     // Profiling.
     Pass::module("instr", profile::instrument::run, "count calls, edges, the histogram of each loop, and some values").with(profile::instrument::PARAMETERS).required(),

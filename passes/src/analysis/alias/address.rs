@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 const MAX_STEPS: usize = 8;
 
 /// What an address is measured from.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Root {
     Value(Value),
     Symbol(Name),
@@ -27,7 +27,7 @@ impl Root {
 }
 
 /// An integer extended to 64 bits, times a scale.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Term {
     pub(crate) index: Value,
     /// How an index of fewer than 64 bits is extended.

@@ -127,6 +127,14 @@ impl<'s> Aliases<'s> {
         })
     }
 
+    /// Whether `place` lies in what the function's parameters point to.
+    pub(crate) fn is_in_arguments(&self, func: &Function, place: &Place) -> bool {
+        place.objects.iter().all(|object| match *object {
+            Object::Local(local) => func.def_op(local).is_none(),
+            _ => *object == Object::Parameter,
+        })
+    }
+
     /// Whether `place` lies in constants.
     pub(crate) fn is_constant(&self, place: &Place) -> bool {
         place.objects.iter().all(|object| match object {

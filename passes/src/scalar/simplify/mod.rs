@@ -1,0 +1,102 @@
+//! Algebraic simplification and canonicalization, from a worklist. The CFG does not change.
+//!
+//! In canonical form constants are on the right, `sub` of a constant is `add`, comparisons with
+//! constants are strict, products by powers of two are shifts, a constant offset is the outermost
+//! step of an address, and minima, maxima, absolute values, rotations and byte swaps are single operations.
+
+mod arithmetic;
+mod bitwise;
+mod bytes;
+mod calls;
+mod casts;
+mod compares;
+mod floats;
+mod memory;
+mod rules;
+mod selects;
+
+use super::dce::is_dead;
+use super::{count, fold};
+use crate::Context;
+use hopt_ir::{Builder, Entity, EntityMap, Function, Loc, Op, SymbolTable, Value};
+use rules::{Outcome, Rules};
+use smallvec::SmallVec;
+
+/// How often each operation may be rewritten, on average. Only rules that undo each other could reach this.
+const FUEL_PER_OP: usize = 32;
+
+pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
+    let mut work = Worklist::default();
+    for &block in cx.dominators(func).reverse_postorder().iter().rev() {
+        func.ops_reversed(block).for_each(|op| work.push(op));
+    }
+    let (mut rewritten, fuel) = (0, FUEL_PER_OP * work.pending.len());
+    while let Some(op) = work.pop().filter(|_| rewritten < fuel) {
+        if func.is_live(op) {
+            rewritten += usize::from(visit(func, cx.symbols, op, &mut work));
+        }
+    }
+    if rewritten != 0 {
+        cx.applied(func, Loc::UNKNOWN, format_args!("rewrote {}", count(rewritten, "operation")));
+    }
+}
+
+#[derive(Default)]
+struct Worklist {
+    pending: Vec<Op>,
+    is_pending: EntityMap<Op, bool>,
+}
+
+impl Worklist {
+    fn push(&mut self, op: Op) {
+        if !std::mem::replace(&mut self.is_pending[op], true) {
+            self.pending.push(op);
+        }
+    }
+
+    fn pop(&mut self) -> Option<Op> {
+        self.pending.pop().inspect(|&op| self.is_pending[op] = false)
+    }
+
+    /// Notes that `values` have lost a use, which may leave them dead or let their last user absorb them.
+    fn release(&mut self, func: &Function, values: &[Value]) {
+        for &value in values {
+            match (func.def_op(value), func.uses(value)) {
+                (Some(def), []) => self.push(def),
+                (Some(_), [only]) => self.push(only.op),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn visit(func: &mut Function, symbols: &SymbolTable, op: Op, work: &mut Worklist) -> bool {
+    let first_new = func.op_capacity();
+    let is_unused = is_dead(func, symbols, op);
+    // A wide phi comes up once for each input that changes.
+    let inputs = |func: &Function| SmallVec::<[Value; 4]>::from_slice(func.operands(op));
+    let old_inputs = if func.is_phi(op) { SmallVec::new() } else { inputs(func) };
+    let outcome = if is_unused {
+        Some(Outcome::Erased)
+    } else {
+        let folded = fold::fold(func, symbols, op).map(Outcome::Value);
+        folded.or_else(|| Rules { build: Builder::before(func, op), symbols, op }.apply())
+    };
+    let Some(outcome) = outcome else { return false };
+    let last_inputs = inputs(func);
+    func.results(op).iter().flat_map(|&result| func.users(result)).for_each(|user| work.push(user));
+    match outcome {
+        Outcome::Changed => work.push(op),
+        Outcome::Erased => func.erase_op(op),
+        Outcome::Value(value) => {
+            if func.def_op(value).is_some_and(|def| def.index() >= first_new) {
+                func.set_value_name(value, func.value_name(func.result(op)).cloned());
+            }
+            func.replace_op(op, value);
+        }
+    }
+    (first_new..func.op_capacity()).rev().for_each(|index| work.push(Op::new(index)));
+    work.release(func, &old_inputs);
+    work.release(func, &last_inputs);
+    !is_unused
+}

@@ -1,0 +1,157 @@
+//! Infers what functions may do, callees first, and records it in their attributes.
+
+use super::call_graph::CallGraph;
+use super::global_opt::only_reads;
+use crate::ModuleContext;
+use crate::analysis::alias::{Aliases, captures, derived_uses};
+use hopt_ir::analysis::Dominators;
+use hopt_ir::{
+    Diagnostic, Effects, Function, FunctionAttrs as Attrs, Linkage, Loc, LoopHints, Module, Op, Opcode, ParamAttrs,
+    Passing, Symbol, SymbolKind, SymbolTable,
+};
+
+pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Diagnostic> {
+    if !module.symbols.iter().any(|symbol| {
+        symbol.function_attrs().contains(Attrs::NO_BUILTIN) && module.functions.contains_key(symbol.name())
+    }) {
+        module
+            .symbols
+            .iter_mut()
+            .filter(|symbol| !module.functions.contains_key(symbol.name()))
+            .for_each(describe_library_function);
+    }
+    for index in CallGraph::new(module).components().into_iter().flatten() {
+        let func = &mut module.functions[index];
+        // Another module's copy of the function may have been optimized differently.
+        let is_exact = |symbol: &Symbol| matches!(symbol.linkage, Linkage::External | Linkage::Internal);
+        if !module.symbols.get(func.name()).is_some_and(is_exact) {
+            continue;
+        }
+        let found = function_attrs(func, &module.symbols);
+        let promises: Vec<ParamAttrs> =
+            (0..func.params().len()).map(|index| parameter_attrs(func, &module.symbols, index)).collect();
+        let Some(SymbolKind::Function { signature, attrs }) =
+            module.symbols.get_mut(func.name()).map(|symbol| &mut symbol.kind)
+        else {
+            continue;
+        };
+        signature.params.iter_mut().zip(promises).for_each(|(param, promised)| param.attrs |= promised);
+        func.set_signature(signature.clone());
+        let new: Vec<&str> = found.without(*attrs).names().collect();
+        *attrs |= found;
+        if !new.is_empty() {
+            cx.applied(func, Loc::UNKNOWN, format_args!("it is {}", new.join(", ")));
+        }
+    }
+    Ok(())
+}
+
+fn function_attrs(func: &Function, symbols: &SymbolTable) -> Attrs {
+    let aliases = Aliases::new(symbols);
+    let mut attrs = Attrs::NO_READ | Attrs::NO_WRITE | Attrs::ARGUMENT_MEMORY | Attrs::WILL_RETURN | Attrs::NO_RETURN;
+    // The call itself reads what it passes by value.
+    if func.signature().params.iter().any(|param| matches!(param.passing, Passing::ByValue { .. })) {
+        attrs = attrs.without(Attrs::NO_READ);
+    }
+    for op in func.blocks().flat_map(|block| func.ops(block)) {
+        attrs = attrs.without(ruled_out(func, symbols, &aliases, op, attrs));
+    }
+    if attrs.contains(Attrs::WILL_RETURN) && !cycles_end(func, attrs.contains(Attrs::NO_WRITE)) {
+        attrs = attrs.without(Attrs::WILL_RETURN);
+    }
+    if attrs.contains(Attrs::NO_RETURN) {
+        attrs = attrs.without(Attrs::WILL_RETURN);
+    }
+    if attrs.contains(Attrs::NO_READ | Attrs::NO_WRITE) { attrs.without(Attrs::ARGUMENT_MEMORY) } else { attrs }
+}
+
+/// The attributes that `op` contradicts, of those that are still `open`.
+fn ruled_out(func: &Function, symbols: &SymbolTable, aliases: &Aliases<'_>, op: Op, open: Attrs) -> Attrs {
+    const MEMORY: Attrs = Attrs::NO_READ.with(Attrs::NO_WRITE).with(Attrs::ARGUMENT_MEMORY);
+    match func.opcode(op) {
+        Opcode::Return => return Attrs::NO_RETURN,
+        Opcode::Trap => return Attrs::WILL_RETURN,
+        Opcode::Jump | Opcode::Branch | Opcode::Switch | Opcode::Unreachable | Opcode::Guard | Opcode::Prefetch => {
+            return Attrs::NONE;
+        }
+        _ => {}
+    }
+    let effects = func.effects(op, symbols);
+    let mut lost = if effects.contains(Effects::DIVERGES) { Attrs::WILL_RETURN } else { Attrs::NONE };
+    if effects.contains(Effects::PINNED) || !open.intersects(MEMORY) {
+        return lost | MEMORY;
+    }
+    let promise_against = |effects: Effects| {
+        let pairs = [(Effects::READS, Attrs::NO_READ), (Effects::WRITES, Attrs::NO_WRITE)].into_iter();
+        pairs.filter(|pair| effects.contains(pair.0)).fold(Attrs::NONE, |attrs, pair| attrs | pair.1)
+    };
+    let footprint = aliases.footprint(func, op);
+    if footprint.shared | footprint.anywhere != Effects::NONE {
+        lost |= promise_against(footprint.shared | footprint.anywhere) | Attrs::ARGUMENT_MEMORY;
+    }
+    for (place, effects) in
+        footprint.places.iter().filter(|(place, _)| !aliases.is_in_frame(func, place) && !aliases.is_constant(place))
+    {
+        lost |= promise_against(*effects);
+        if !aliases.is_in_arguments(func, place) {
+            lost |= Attrs::ARGUMENT_MEMORY;
+        }
+    }
+    lost
+}
+
+/// Whether control leaves every cycle. A loop that must progress does so if it `has_no_effects`.
+fn cycles_end(func: &Function, has_no_effects: bool) -> bool {
+    let dominators = Dominators::new(func);
+    let must_progress =
+        |header| func.loop_attrs(header).is_some_and(|attrs| attrs.hints.contains(LoopHints::MUST_PROGRESS));
+    func.blocks().all(|block| {
+        let mut backward = func.successors(block).filter(|&next| dominators.rank(next) <= dominators.rank(block));
+        backward.all(|header| has_no_effects && must_progress(header) && dominators.dominates(header, block))
+    })
+}
+
+fn parameter_attrs(func: &Function, symbols: &SymbolTable, index: usize) -> ParamAttrs {
+    let param = func.params()[index];
+    let is_pointer = func.ty(param).is_ptr() && func.signature().params[index].passing == Passing::Direct;
+    match is_pointer.then(|| derived_uses(func, param)).flatten() {
+        Some(uses) if uses.iter().all(|&used| only_reads(func, symbols, used)) => {
+            ParamAttrs::NO_CAPTURE | ParamAttrs::READ_ONLY
+        }
+        Some(uses) if !uses.iter().any(|&used| captures(func, symbols, used)) => ParamAttrs::NO_CAPTURE,
+        _ => ParamAttrs::NONE,
+    }
+}
+
+/// Adds what the C standard says of a function that is only declared.
+fn describe_library_function(symbol: &mut Symbol) {
+    let updates = Attrs::ARGUMENT_MEMORY | Attrs::WILL_RETURN;
+    let reads = updates | Attrs::NO_WRITE;
+    // One letter for each parameter: read, written, returned, or not a pointer.
+    let (known, params) = match symbol.name().as_str() {
+        "strlen" => (reads, "r"),
+        "strnlen" => (reads, "r-"),
+        "strcmp" | "strspn" | "strcspn" => (reads, "rr"),
+        "strncmp" | "memcmp" | "bcmp" => (reads, "rr-"),
+        "strchr" | "strrchr" => (reads, "=-"),
+        "memchr" => (reads, "=--"),
+        "strstr" | "strpbrk" => (reads, "=r"),
+        "strcpy" | "strcat" => (updates, "=r"),
+        "strncpy" | "strncat" => (updates, "=r-"),
+        "puts" => (Attrs::NONE, "r"),
+        "free" => (Attrs::WILL_RETURN, "w"),
+        _ => return,
+    };
+    let SymbolKind::Function { signature, attrs } = &mut symbol.kind else { return };
+    let agrees = signature.params.iter().map(|param| param.ty.is_ptr()).eq(params.chars().map(|role| role != '-'));
+    if agrees && !attrs.contains(Attrs::NO_BUILTIN) {
+        *attrs |= known;
+        for (param, role) in signature.params.iter_mut().zip(params.chars()) {
+            param.attrs |= match role {
+                'r' => ParamAttrs::NO_CAPTURE | ParamAttrs::READ_ONLY,
+                'w' => ParamAttrs::NO_CAPTURE,
+                _ => ParamAttrs::NONE,
+            };
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! Whether a call may be inlined, and whether that pays.
+
+use crate::scalar::size_of;
+use crate::{ModuleContext, Parameter};
+use hopt_ir::analysis::{Dominators, Frequencies, Loops};
+use hopt_ir::{
+    Attr, Constant, Function, FunctionAttrs as Attrs, Module, Op, Opcode, ParamAttrs, Passing, SymbolTable, Value, eval,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::borrow::Cow;
+
+pub(super) static MAX_SIZE: Parameter = Parameter::number(
+    "max-inline-insns",
+    30,
+    [0, 100_000],
+    "how much an inlined call may add; twice that in a loop or for `inline`",
+);
+pub(super) static MAX_HOT_SIZE: Parameter = Parameter::number(
+    "max-inline-insns-hot",
+    300,
+    [0, 100_000],
+    "how much an inlined call may add where the profile says that it is hot",
+);
+
+/// The largest function that is moved into its only caller.
+const MAX_MOVED_SIZE: usize = 1500;
+/// What inlining may add to a function, on top of twice its size.
+const SPARE_GROWTH: usize = 2000;
+/// Beyond this size a function takes no more copies, even of `alwaysinline` functions.
+const MAX_CALLER_SIZE: usize = 200_000;
+/// The longest chain of calls that collapses into one function, so that no body is copied too often.
+const MAX_DEPTH: u32 = 12;
+/// The stack slots of callees are not shared, and recursion multiplies them.
+const MAX_ADDED_FRAME: u64 = 512;
+/// A call is hot if it is made once in this many operations of the training run.
+const HOT_PERIOD: f64 = 20_000.0;
+/// Without a profile, a call that is expected this often in one run of the caller is in a loop.
+const LOOP_FREQUENCY: f64 = 4.0;
+
+/// What is known of a function, as a caller and as a callee.
+pub(super) struct Summary {
+    pub(super) attrs: Attrs,
+    pub(super) size: usize,
+    /// The longest chain of calls that has been inlined into it.
+    pub(super) depth: u32,
+    pub(super) frame: u64,
+    pub(super) calls_returns_twice: bool,
+    /// Why it cannot be inlined.
+    pub(super) obstacle: Option<&'static str>,
+    /// Why it should be inlined only on demand.
+    pub(super) drawback: Option<&'static str>,
+}
+
+impl Summary {
+    pub(super) fn new(func: &Function, symbols: &SymbolTable) -> Self {
+        let symbol = symbols.get(func.name());
+        let attrs = symbol.map(|symbol| symbol.function_attrs()).unwrap_or_default();
+        let obstacle = symbol.is_none_or(|symbol| symbol.is_replaceable()).then_some("the linker may replace it");
+        let mut this =
+            Self { attrs, size: 0, depth: 0, frame: 0, calls_returns_twice: false, obstacle, drawback: None };
+        for op in func.blocks().flat_map(|block| func.ops(block)) {
+            this.size += size_of(func, op);
+            match (func.opcode(op), func.attr(op)) {
+                (_, &Attr::Slot { size, .. }) => this.frame = this.frame.saturating_add(size),
+                (Opcode::VaStart, _) => this.obstacle = Some("it reads variadic arguments"),
+                (Opcode::Call, _) if func.call_attrs(op, symbols).contains(Attrs::RETURNS_TWICE) => {
+                    (this.calls_returns_twice, this.obstacle) = (true, Some("it calls a function that returns twice"));
+                }
+                (Opcode::DynamicAlloca, _) => this.drawback = Some("it grows the stack"),
+                (Opcode::ReturnAddress | Opcode::FrameAddress, _) => this.drawback = Some("it looks at its frame"),
+                _ => {}
+            }
+        }
+        // `restrict` holds for one call, so a copy has to do without it.
+        let is_restrict =
+            |param: &hopt_ir::Param| param.attrs.contains(ParamAttrs::NO_ALIAS) && param.passing == Passing::Direct;
+        if func.signature().params.iter().any(is_restrict) && Loops::new(func, &Dominators::new(func)).iter().len() != 0
+        {
+            this.drawback = Some("its loops would lose `restrict`");
+        }
+        if symbol.is_some_and(|symbol| symbol.section.is_some()) {
+            this.drawback = Some("it has a section of its own");
+        }
+        this
+    }
+}
+
+/// One direct call.
+pub(super) struct Site<'a> {
+    pub(super) func: &'a Function,
+    pub(super) call: Op,
+    pub(super) attrs: Attrs,
+    pub(super) caller: &'a Summary,
+    pub(super) callee: &'a Summary,
+    pub(super) body: &'a Function,
+    /// Whether the callee goes once this call does.
+    pub(super) is_last: bool,
+    pub(super) frequency: f64,
+    pub(super) count: Option<f64>,
+    pub(super) is_cold: bool,
+}
+
+/// What one caller may still take.
+pub(super) struct Budget {
+    size: usize,
+    max_size: usize,
+    added_frame: u64,
+}
+
+pub(super) struct Policy {
+    pub(super) always_only: bool,
+    is_forced: bool,
+    max_size: usize,
+    max_hot_size: usize,
+    hot_count: f64,
+}
+
+type Verdict = Result<&'static str, Cow<'static, str>>;
+
+impl Policy {
+    pub(super) fn new(module: &Module, cx: &ModuleContext<'_>, always_only: bool) -> Self {
+        let executed = |func: &Function| {
+            let dominators = Dominators::new(func);
+            let frequencies = Frequencies::new(func, &dominators, &Loops::new(func, &dominators));
+            func.blocks()
+                .map(|block| frequencies.count(block).unwrap_or(0.0) * func.ops(block).count() as f64)
+                .sum::<f64>()
+        };
+        let total: f64 = module.functions.values().filter(|func| func.entry_count() > Some(0)).map(executed).sum();
+        let [max_size, max_hot_size] = [&MAX_SIZE, &MAX_HOT_SIZE].map(|parameter| cx.param(parameter) as usize);
+        Self {
+            always_only,
+            is_forced: cx.is_forced(),
+            max_size,
+            max_hot_size,
+            hot_count: (total / HOT_PERIOD).max(100.0),
+        }
+    }
+
+    pub(super) fn budget(&self, caller: &Summary) -> Budget {
+        Budget { size: caller.size, max_size: 3 * caller.size + SPARE_GROWTH, added_frame: 0 }
+    }
+
+    /// Says why the call is or is not inlined, and charges `budget` if it is.
+    pub(super) fn decide(&self, site: &Site<'_>, budget: &mut Budget) -> Verdict {
+        check_legal(site, budget)?;
+        let reason = if site.attrs.contains(Attrs::ALWAYS_INLINE) {
+            "it is marked alwaysinline"
+        } else {
+            self.check_profit(site, budget)?
+        };
+        budget.size += site.callee.size;
+        budget.added_frame = budget.added_frame.saturating_add(site.callee.frame);
+        Ok(reason)
+    }
+
+    fn check_profit(&self, site: &Site<'_>, budget: &Budget) -> Verdict {
+        let (caller, callee) = (site.caller, site.callee);
+        let call_size = size_of(site.func, site.call);
+        if self.always_only {
+            return Err("it is not marked alwaysinline".into());
+        } else if let Some(drawback) = callee.drawback.filter(|_| !self.is_forced) {
+            return Err(drawback.into());
+        } else if caller.calls_returns_twice {
+            return Err("the caller calls a function that returns twice".into());
+        } else if callee.attrs.contains(Attrs::NO_BUILTIN) && !caller.attrs.contains(Attrs::NO_BUILTIN) {
+            return Err("only the callee is marked nobuiltin".into());
+        } else if callee.size <= call_size && callee.frame == 0 {
+            return Ok("it is no larger than the call");
+        } else if callee.depth >= MAX_DEPTH {
+            return Err("too many levels of calls have been inlined into it".into());
+        } else if budget.size + callee.size > budget.max_size {
+            return Err("the caller has grown enough".into());
+        } else if self.is_forced {
+            return Ok("it is forced");
+        } else if callee.frame != 0 && budget.added_frame.saturating_add(callee.frame) > MAX_ADDED_FRAME {
+            return Err("the caller's frame would grow too much".into());
+        }
+        let is_cold = site.is_cold || site.attrs.intersects(Attrs::COLD | Attrs::NO_RETURN);
+        if site.is_last && callee.size <= if is_cold { self.max_size } else { MAX_MOVED_SIZE } {
+            return Ok("this is its only call");
+        }
+        let is_hinted = site.attrs.intersects(Attrs::INLINE_HINT | Attrs::HOT);
+        let (limit, reason) = match site.count {
+            _ if is_cold || caller.attrs.intersects(Attrs::OPTIMIZE_SIZE | Attrs::COLD) => {
+                (0, "it is no larger than the call")
+            }
+            Some(count) if count >= self.hot_count => (self.max_hot_size, "the call is hot"),
+            Some(_) => (self.max_size / if is_hinted { 1 } else { 3 }, "it is small"),
+            None => (
+                self.max_size * (1 + usize::from(is_hinted) + usize::from(site.frequency >= LOOP_FREQUENCY)),
+                "it is small",
+            ),
+        };
+        if fits(site, limit + call_size) {
+            Ok(reason)
+        } else {
+            Err(format!("it would add more than {limit} operations").into())
+        }
+    }
+}
+
+fn check_legal(site: &Site<'_>, budget: &Budget) -> Result<(), &'static str> {
+    if site.attrs.contains(Attrs::NO_INLINE) {
+        Err("it is marked noinline")
+    } else if site.attrs.contains(Attrs::RETURNS_TWICE) {
+        Err("it returns twice")
+    } else if budget.size + site.callee.size > MAX_CALLER_SIZE {
+        Err("the caller is too large")
+    } else {
+        site.callee.obstacle.map_or(Ok(()), Err)
+    }
+}
+
+/// Whether the part of the callee that the call's constant arguments leave is within `limit`.
+fn fits(site: &Site<'_>, limit: usize) -> bool {
+    let body = site.body;
+    let arguments = body.params().iter().zip(&site.func.operands(site.call)[1..]);
+    let mut known: FxHashMap<Value, Constant> =
+        arguments.filter_map(|(&param, &argument)| Some((param, site.func.as_constant(argument)?.clone()))).collect();
+    if site.callee.size <= limit || known.is_empty() {
+        return site.callee.size <= limit;
+    }
+    let (mut pending, mut reached) = (vec![body.entry()], FxHashSet::default());
+    let (mut size, mut fuel) = (0, 8 * limit);
+    while let Some(block) = pending.pop() {
+        for op in body.ops(block) {
+            let constant = |value| known.get(&value).or_else(|| body.as_constant(value));
+            let selector = matches!(body.opcode(op), Opcode::Branch | Opcode::Switch)
+                .then(|| constant(body.operand(op, 0)))
+                .flatten();
+            if let Some(&Constant::Bits(bits)) = selector {
+                let next = body.target(crate::scalar::cfg::branches::edge_for(body, op, bits));
+                pending.extend(reached.insert(next).then_some(next));
+            } else if let Some(folded) = eval::fold_with(body, op, constant) {
+                known.insert(body.result(op), folded);
+            } else {
+                size += size_of(body, op);
+                pending.extend(body.edges_of(op).map(|edge| body.target(edge)).filter(|&next| reached.insert(next)));
+            }
+            if size > limit || fuel == 0 {
+                return false;
+            }
+            fuel -= 1;
+        }
+    }
+    true
+}
