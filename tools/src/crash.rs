@@ -4,6 +4,7 @@ use crate::Error;
 use hopt_ir::{Linkage, Module, Name};
 use hopt_passes::{Pipeline, PipelineError, Settings};
 use std::any::Any;
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -72,14 +73,21 @@ pub(crate) fn in_back_end<T>(
 }
 
 /// A copy of `module` in which every function but those in `kept` is only declared.
-pub(crate) fn with_only(module: &Module, kept: &[Name]) -> Module {
+fn with_only(module: &Module, kept: &[Name]) -> Module {
+    let kept: HashSet<&Name> = kept.iter().collect();
+    let others: Vec<Name> = module.functions.keys().filter(|name| !kept.contains(name)).cloned().collect();
     let mut copy = module.clone();
-    let mut bodies = std::mem::take(&mut copy.functions);
-    copy.functions.extend(kept.iter().filter_map(|name| bodies.swap_remove_entry(name)));
-    for name in bodies.keys() {
-        copy.symbols.get_mut(name).into_iter().for_each(|symbol| symbol.linkage = Linkage::External);
-    }
+    declare_only(&mut copy, &others);
     copy
+}
+
+/// Takes the bodies of these functions away, and leaves external declarations.
+pub(crate) fn declare_only(module: &mut Module, names: &[Name]) {
+    for name in names {
+        module.symbols.get_mut(name).into_iter().for_each(|symbol| symbol.linkage = Linkage::External);
+    }
+    let names: HashSet<&Name> = names.iter().collect();
+    module.functions.retain(|name, _| !names.contains(name));
 }
 
 fn with_reproducer(error: Error, module: &Module, options: &str) -> Error {

@@ -14,6 +14,7 @@ mod error;
 pub mod execute;
 pub mod output;
 pub mod profile;
+pub mod reduce;
 pub mod remarks;
 mod source;
 pub mod tool;

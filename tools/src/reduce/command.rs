@@ -1,0 +1,89 @@
+//! Runs the user's command on a candidate.
+
+use crate::Error;
+use std::ffi::OsString;
+use std::fmt::{self, Display};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// By itself, or by a signal.
+    Exited(ExitStatus),
+    /// It was still running when its time was up.
+    TimedOut,
+}
+
+impl Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(status) => status.fmt(f),
+            Self::TimedOut => f.write_str("a timeout"),
+        }
+    }
+}
+
+/// A command to try candidates with.
+#[derive(Debug)]
+pub struct Probe<'a> {
+    words: &'a [OsString],
+    interrupted: &'a AtomicBool,
+}
+
+impl<'a> Probe<'a> {
+    /// `{}` in `words` stands for the candidate's path; without one, the path is the last argument.
+    /// Setting `interrupted` ends the command, and makes [`Self::run`] fail.
+    pub fn new(words: &'a [OsString], interrupted: &'a AtomicBool) -> Self {
+        Self { words, interrupted }
+    }
+
+    /// Runs the command on `text`, and returns how it ended and all that it wrote.
+    pub fn run(&self, text: &str, timeout: Duration) -> Result<(Ending, String), Error> {
+        let program = Path::new(self.words.first().ok_or_else(|| Error::usage("there is no command to run"))?);
+        let outcome = self.try_run(text, timeout).map_err(|error| Error::io("run", program, error));
+        if self.interrupted.load(Ordering::Relaxed) { Err(Error::input("interrupted")) } else { outcome }
+    }
+
+    fn try_run(&self, text: &str, timeout: Duration) -> io::Result<(Ending, String)> {
+        let scratch = tempfile::Builder::new().prefix("hopt-reduce-").tempdir()?;
+        let (candidate, log) = (scratch.path().join("candidate.hir"), scratch.path().join("log"));
+        fs::write(&candidate, text)?;
+        let with_path = |word: &OsString| match word.to_str() {
+            Some(word) => word.replace("{}", &candidate.to_string_lossy()).into(),
+            None => word.clone(),
+        };
+        let mut words: Vec<OsString> = self.words.iter().map(with_path).collect();
+        if words == self.words {
+            words.push(candidate.into());
+        }
+        let output = File::create(&log)?;
+        let mut command = Command::new(&words[0]);
+        // Whatever the command leaves in its temporary directory, such as a reproducer, goes with the scratch.
+        command.args(&words[1..]).env("TMPDIR", scratch.path()).process_group(0);
+        let child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).spawn()?;
+        let ending = self.wait(child, timeout)?;
+        Ok((ending, String::from_utf8_lossy(&fs::read(&log)?).into_owned()))
+    }
+
+    fn wait(&self, mut child: Child, timeout: Duration) -> io::Result<Ending> {
+        let start = Instant::now();
+        while start.elapsed() < timeout && !self.interrupted.load(Ordering::Relaxed) {
+            if let Some(status) = child.try_wait()? {
+                return Ok(Ending::Exited(status));
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        // SAFETY: no memory is involved. The child has not been waited for, so its group is still the one made for it.
+        unsafe { libc::killpg(child.id() as libc::pid_t, libc::SIGKILL) };
+        child.wait().map(|_| Ending::TimedOut)
+    }
+}
