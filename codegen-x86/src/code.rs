@@ -34,7 +34,7 @@ pub(crate) struct CodeRelocation {
 }
 
 /// What a relocation refers to.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Referent {
     /// A symbol. One that the module does not declare is an external function, such as `memcpy`.
     Symbol(Name),
@@ -45,7 +45,7 @@ pub(crate) enum Referent {
 }
 
 /// How a relocation's field is computed. The linker rewrites the thread-local sequences, so they must be exactly these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum RelocationKind {
     /// `call f` or `jmp f`, for any function, local or not.
     Call,

@@ -4,14 +4,21 @@
 //! code to an ELF object, [`Jit`] loads it into this process, and [`disassemble`] prints it. All three take a
 //! verified module, compile its functions on rayon's current pool, and give the same result for any number of threads.
 
+mod abi;
+mod allocate;
 mod code;
 mod compile;
 mod elf;
+mod emit;
 mod image;
+mod isa;
 mod jit;
 mod legalize;
 mod listing;
+mod mir;
 mod options;
+mod prepare;
+mod select;
 
 pub use elf::emit_object;
 pub use jit::Jit;

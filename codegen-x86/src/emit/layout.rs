@@ -1,0 +1,128 @@
+//! Orders the chunks so that the likeliest edges need no jump (after Pettis and Hansen).
+//!
+//! Chains grow along the heaviest edges first. The lightest edge of each cycle is the one left to a jump, which is
+//! what rotates a loop.
+
+use super::{Chunk, Exit};
+use crate::compile::Context;
+
+/// Falling through an unconditional edge also saves an instruction.
+const UNCONDITIONAL_BONUS: f64 = 1.25;
+/// Of edges that are about as heavy, the one that closes a loop should be the jump.
+const BACK_EDGE_PENALTY: f64 = 0.85;
+/// The largest code that is copied in place of a jump to it, if it ends in a return and if in a jump through a table.
+const MAX_COPIED_RETURN: usize = 24;
+const MAX_COPIED_DISPATCH: usize = 64;
+/// A jump to a return is replaced if this share of the calls takes it.
+const COMMON_EXIT: f64 = 0.2;
+
+/// Returns the chunks that control can reach, in their final order.
+pub(super) fn arrange(chunks: &mut [Chunk], tables: &mut [Vec<usize>], cx: Context) -> Vec<usize> {
+    skip_empty_chunks(chunks, tables);
+    let mut chains = chains(chunks, &reachable(chunks, tables));
+    chains.sort_by_cached_key(|chain| {
+        let is_cold = chain.iter().all(|&chunk| chunks[chunk].is_cold);
+        (chain[0] != 0, is_cold, chain.iter().copied().min())
+    });
+    let mut order: Vec<usize> = chains.into_iter().flatten().collect();
+    if cx.options.optimize {
+        copy_tails(chunks, &order, cx);
+        let reachable = reachable(chunks, tables);
+        order.retain(|&chunk| reachable[chunk]);
+    }
+    order
+}
+
+/// Points every edge past the chunks that only jump.
+fn skip_empty_chunks(chunks: &mut [Chunk], tables: &mut [Vec<usize>]) {
+    let is_empty = |chunk: &Chunk| chunk.bytes.is_empty() && chunk.exit == Exit::Jump;
+    let mut destinations: Vec<Option<usize>> = vec![None; chunks.len()];
+    let mut path = Vec::new();
+    for start in 0..chunks.len() {
+        let mut chunk = start;
+        // A chunk on the path stands for itself, which ends the walk around an empty loop.
+        while destinations[chunk].is_none() {
+            destinations[chunk] = Some(chunk);
+            path.push(chunk);
+            if is_empty(&chunks[chunk]) {
+                chunk = chunks[chunk].successors[0].0;
+            }
+        }
+        let end = destinations[chunk];
+        path.drain(..).for_each(|passed| destinations[passed] = end);
+    }
+    let edges = chunks.iter_mut().flat_map(|chunk| &mut chunk.successors).map(|edge| &mut edge.0);
+    edges.chain(tables.iter_mut().flatten()).for_each(|target| *target = destinations[*target].unwrap_or(*target));
+    for chunk in chunks {
+        if let (Exit::Branch(_), &[taken, other]) = (chunk.exit, &chunk.successors[..])
+            && taken.0 == other.0
+        {
+            (chunk.exit, chunk.successors) = (Exit::Jump, [(taken.0, chunk.frequency)][..].into());
+        }
+    }
+}
+
+fn reachable(chunks: &[Chunk], tables: &[Vec<usize>]) -> Vec<bool> {
+    let mut seen = vec![false; chunks.len()];
+    let mut work: Vec<usize> = tables.iter().flatten().copied().chain([0]).collect();
+    while let Some(chunk) = work.pop() {
+        if !std::mem::replace(&mut seen[chunk], true) {
+            work.extend(chunks[chunk].successors.iter().map(|edge| edge.0));
+        }
+    }
+    seen
+}
+
+fn chains(chunks: &[Chunk], reachable: &[bool]) -> Vec<Vec<usize>> {
+    let mut edges = Vec::new();
+    for (from, chunk) in chunks.iter().enumerate().filter(|(from, chunk)| reachable[*from] && chunk.exit != Exit::Table)
+    {
+        for &(to, frequency) in chunk.successors.iter().filter(|edge| chunks[edge.0].is_cold == chunk.is_cold) {
+            let bonus = if chunk.exit == Exit::Jump { UNCONDITIONAL_BONUS } else { 1.0 };
+            // Rounding keeps noise in the last digits from deciding between equals.
+            let weight = (frequency * bonus * if to <= from { BACK_EDGE_PENALTY } else { 1.0 }) as f32;
+            edges.push((weight, from, to));
+        }
+    }
+    edges.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.abs_diff(a.2).cmp(&b.1.abs_diff(b.2))));
+
+    let (mut next, mut has_previous) = (vec![None; chunks.len()], vec![false; chunks.len()]);
+    // For the first chunk of a chain its last, and the reverse.
+    let mut other_end: Vec<usize> = (0..chunks.len()).collect();
+    for (_, from, to) in edges {
+        if next[from].is_none() && !has_previous[to] && other_end[from] != to {
+            (next[from], has_previous[to]) = (Some(to), true);
+            let (first, last) = (other_end[from], other_end[to]);
+            (other_end[first], other_end[last]) = (last, first);
+        }
+    }
+    let firsts = (0..chunks.len()).filter(|&chunk| reachable[chunk] && !has_previous[chunk]);
+    firsts.map(|first| std::iter::successors(Some(first), |&chunk| next[chunk]).collect()).collect()
+}
+
+/// Replaces jumps by copies of short returns, and of dispatches, which are predicted better from several places.
+fn copy_tails(chunks: &mut [Chunk], order: &[usize], cx: Context) {
+    for (position, &from) in order.iter().enumerate() {
+        let chunk = &chunks[from];
+        let Some(&(to, _)) = chunk.successors.first().filter(|_| chunk.exit == Exit::Jump) else { continue };
+        let pays = cx.prefers_speed() && !chunk.is_cold;
+        let limit = match chunks[to].exit {
+            _ if order.get(position + 1) == Some(&to) => continue,
+            Exit::Leave if pays && chunk.frequency >= COMMON_EXIT => MAX_COPIED_RETURN,
+            Exit::Leave => 2,
+            Exit::Table if pays => MAX_COPIED_DISPATCH,
+            _ => continue,
+        };
+        if chunks[to].bytes.len() <= limit {
+            let Chunk { bytes, marks, exit, framed, .. } = &chunks[to];
+            let (bytes, marks, exit, framed) = (bytes.clone(), marks.clone(), *exit, framed[1]);
+            let chunk = &mut chunks[from];
+            let start = chunk.bytes.len() as u32;
+            chunk.marks.extend(marks.into_iter().map(|(offset, mark)| (start + offset, mark)));
+            chunk.bytes.extend(bytes);
+            // A table keeps its targets reachable by itself.
+            chunk.successors.clear();
+            (chunk.exit, chunk.framed[1]) = (exit, framed);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Changes to the shape of the control flow.
+
+use hopt_ir::{Block, Builder, Function, InsertPoint, Op, Opcode, Value};
+use smallvec::SmallVec;
+
+/// Replaces the phis of blocks that have one predecessor.
+pub(super) fn remove_lone_phis(func: &mut Function) {
+    for block in func.blocks().collect::<Vec<_>>() {
+        if func.predecessors(block).len() == 1 {
+            for phi in func.phi_list(block) {
+                func.replace_op(phi, func.operand(phi, 0));
+            }
+        }
+    }
+}
+
+pub(super) fn split_critical_edges(func: &mut Function) {
+    for block in func.blocks().collect::<Vec<_>>() {
+        if func.opcode(func.terminator(block)) == Opcode::Branch {
+            for edge in func.edges(block) {
+                if func.predecessors(func.target(edge)).len() > 1 {
+                    func.split_edge(edge);
+                }
+            }
+        }
+    }
+}
+
+/// Turns a branch on the `and` or `or` of two comparisons into two branches, each of which fuses with its comparison.
+pub(super) fn split_conditions(func: &mut Function) {
+    let mut work: Vec<Block> = func.blocks().collect();
+    while let Some(block) = work.pop() {
+        let branch = func.terminator(block);
+        if func.opcode(branch) != Opcode::Branch {
+            continue;
+        }
+        let Some(join) = own_op(func, func.operand(branch, 0), block) else { continue };
+        let Some((first, second, decided)) = as_connective(func, join) else { continue };
+        let is_test = |value| {
+            own_op(func, value, block).is_some_and(|op| {
+                matches!(func.opcode(op), Opcode::ICmp | Opcode::FCmp) || as_connective(func, op).is_some()
+            })
+        };
+        if !is_test(first) && !is_test(second) {
+            continue;
+        }
+        // The second test keeps the branch, and the first leaves early along a copy of the edge `decided`.
+        let edges: SmallVec<[_; 2]> = func.edges_of(branch).collect();
+        let (early, args) = (func.target(edges[decided]), func.edge_args(edges[decided]));
+        let weights = func.weight(edges[decided]).zip(func.weight(edges[1 - decided]));
+        let (moved, loc) = (own_op(func, second, block).filter(|_| is_test(second)), func.loc(branch));
+        let rest = func.split_block_before(branch);
+        func.set_operand(branch, 0, second);
+        func.erase_op(join);
+        if let Some(test) = moved.filter(|&test| !reads_memory(func, test)) {
+            func.move_op(test, InsertPoint::Before(branch));
+        }
+        let targets = if decided == 0 { [early, rest] } else { [rest, early] };
+        let new = Builder::at_end(func, block).located(loc).branch(first, targets[0], targets[1]);
+        func.set_edge_args(new[decided], &args);
+        if let Some((leaving, staying)) = weights {
+            func.set_weight(new[decided], Some(leaving - leaving / 2));
+            func.set_weight(new[1 - decided], Some(staying.saturating_add(leaving / 2)));
+            func.set_weight(edges[decided], Some(leaving / 2));
+        }
+        work.extend([block, rest]);
+    }
+}
+
+fn reads_memory(func: &Function, op: Op) -> bool {
+    func.operands(op)
+        .iter()
+        .any(|&operand| func.defined_by(operand, Opcode::Load).is_some() && func.uses(operand).len() == 1)
+}
+
+/// The operation in `block` that computes `value`, if `value` has one use.
+fn own_op(func: &Function, value: Value, block: Block) -> Option<Op> {
+    func.def_op(value).filter(|&op| func.block_of(op) == block && func.uses(value).len() == 1)
+}
+
+/// The operands of a logical `and` or `or`, and the successor that the first can decide on alone.
+fn as_connective(func: &Function, op: Op) -> Option<(Value, Value, usize)> {
+    match (func.opcode(op), func.operands(op)) {
+        (Opcode::Or, &[first, second]) => Some((first, second, 0)),
+        (Opcode::And, &[first, second]) => Some((first, second, 1)),
+        (Opcode::Select, &[first, one, second]) if func.as_bits(one) == Some(1) => Some((first, second, 0)),
+        (Opcode::Select, &[first, second, zero]) if func.as_bits(zero) == Some(0) => Some((first, second, 1)),
+        _ => None,
+    }
+}
+
+/// Returns right after each call whose results only go to a shared `return`.
+pub(super) fn expose_tail_calls(func: &mut Function) {
+    if func.ops(func.entry()).any(|op| func.opcode(op) == Opcode::Alloca) {
+        return;
+    }
+    for block in func.blocks().collect::<Vec<_>>() {
+        let jump = func.terminator(block);
+        let Some(call) = func.previous_op(jump).filter(|&op| func.opcode(op) == Opcode::Call) else { continue };
+        let Some(edge) = func.edges_of(jump).next().filter(|_| func.opcode(jump) == Opcode::Jump) else { continue };
+        let target = func.target(edge);
+        let exit = func.terminator(target);
+        if func.opcode(exit) != Opcode::Return || func.previous_op(exit).is_some_and(|op| !func.is_phi(op)) {
+            continue;
+        }
+        let incoming = |&value: &Value| match func.defined_by(value, Opcode::Phi) {
+            Some(phi) if func.block_of(phi) == target => func.incoming(phi, edge),
+            _ => value,
+        };
+        let values: SmallVec<[Value; 2]> = func.operands(exit).iter().map(incoming).collect();
+        if values.is_empty() || values[..] == *func.results(call) {
+            Builder::before(func, jump).ret(&values);
+            func.erase_op(jump);
+        }
+    }
+    func.remove_unreachable_blocks();
+    remove_lone_phis(func);
+}

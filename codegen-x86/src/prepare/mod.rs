@@ -1,0 +1,78 @@
+//! Rewrites of the IR that make selection a matter of local patterns.
+//!
+//! Afterwards every `ptradd` has a scale that an address can hold, every `switch` is a complete jump table, no static
+//! slot is aligned to more than the stack is, and no edge is critical.
+
+mod branches;
+mod division;
+mod memory;
+mod schedule;
+mod setjmp;
+mod switch;
+
+pub(crate) use memory::is_inlined;
+
+use crate::compile::Context;
+use hopt_ir::analysis::{Dominators, Frequencies, Loops};
+use hopt_ir::{Block, Entity, Function, Opcode};
+
+/// The control flow of a prepared function.
+pub(crate) struct Shape {
+    pub(crate) dominators: Dominators,
+    pub(crate) loops: Loops,
+    pub(crate) frequencies: Frequencies,
+    /// Every block, each after its dominators, with each loop in one piece.
+    pub(crate) order: Vec<Block>,
+    /// Whether it calls a function such as `setjmp`.
+    pub(crate) returns_twice: bool,
+}
+
+pub(crate) fn prepare(func: &mut Function, cx: Context) -> Shape {
+    func.remove_unreachable_blocks();
+    for op in func.all_ops() {
+        match func.opcode(op) {
+            Opcode::UDiv | Opcode::SDiv | Opcode::URem | Opcode::SRem => division::rewrite(func, op),
+            Opcode::MemCpy | Opcode::MemMove | Opcode::MemSet => memory::expand(func, op, cx.options.target.level),
+            Opcode::PtrAdd => memory::reduce_scale(func, op),
+            Opcode::Alloca => memory::align_by_hand(func, op),
+            Opcode::Switch => switch::lower(func, op, cx.prefers_size),
+            _ => {}
+        }
+    }
+    func.remove_unreachable_blocks();
+    branches::remove_lone_phis(func);
+    if cx.options.optimize {
+        branches::split_conditions(func);
+        branches::expose_tail_calls(func);
+    }
+    branches::split_critical_edges(func);
+
+    let dominators = Dominators::new(func);
+    let loops = Loops::new(func, &dominators);
+    let frequencies = Frequencies::new(func, &dominators, &loops);
+    if cx.options.optimize {
+        schedule::sink_increments(func, &dominators, &loops);
+    }
+    let returns_twice = setjmp::give_values_slots(func, &dominators, cx.symbols);
+    let order = loop_order(&dominators, &loops);
+    Shape { dominators, loops, frequencies, order, returns_twice }
+}
+
+/// Reverse postorder, with the blocks of each loop pulled up to its header.
+fn loop_order(dominators: &Dominators, loops: &Loops) -> Vec<Block> {
+    let outside = loops.iter().len();
+    let mut members = vec![Vec::new(); outside + 1];
+    for &block in dominators.reverse_postorder().iter().rev() {
+        let around = loops.headed_by(block).map_or(loops.loop_of(block), |lp| loops.parent(lp));
+        members[around.map_or(outside, Entity::index)].push(block);
+    }
+    let mut order = Vec::with_capacity(dominators.reverse_postorder().len());
+    let mut stack = std::mem::take(&mut members[outside]);
+    while let Some(block) = stack.pop() {
+        order.push(block);
+        if let Some(lp) = loops.headed_by(block) {
+            stack.append(&mut members[lp.index()]);
+        }
+    }
+    order
+}

@@ -1,0 +1,49 @@
+//! Orders operations so that fewer values are live at once.
+
+use hopt_ir::analysis::{Dominators, Loops};
+use hopt_ir::{Block, Function, InsertPoint, Op, Opcode, Value};
+
+/// Steps with more uses than this stay where they are.
+const MAX_USES: usize = 16;
+
+/// Steps each induction variable as late as possible, so that its old and new values can share a register.
+pub(super) fn sink_increments(func: &mut Function, dominators: &Dominators, loops: &Loops) {
+    for lp in loops.iter() {
+        let Some(back_edge) = loops.back_edge(func, lp) else { continue };
+        for phi in func.phi_list(loops.header(lp)) {
+            let (old, new) = (func.result(phi), func.incoming(phi, back_edge));
+            let Some(step) = func.def_op(new) else { continue };
+            let is_step = matches!(func.opcode(step), Opcode::Add | Opcode::Sub | Opcode::PtrAdd)
+                && func.operand(step, 0) == old
+                && loops.is_invariant(func, lp, func.operand(step, 1));
+            if !is_step || func.uses(new).len() > MAX_USES || loops.loop_of(func.block_of(step)) != Some(lp) {
+                continue;
+            }
+            let needed_in = func.uses(new).iter().map(|&used| func.use_block(used));
+            let Some(mut block) = needed_in.reduce(|a, b| dominators.common(a, b)) else { continue };
+            // A block that holds nothing else costs a jump, which only pays if the old value lives that long.
+            if func.first_op(block) == func.last_op(block)
+                && let Some(above) = dominators.immediate(block)
+                && !branch_reads(func, above, old)
+            {
+                block = above;
+            }
+            if loops.loop_of(block) == Some(lp) && dominators.dominates(func.block_of(step), block) {
+                func.move_op(step, InsertPoint::Before(first_user(func, new, block)));
+            }
+        }
+    }
+}
+
+/// Whether `block` ends in a branch on a comparison of `value`.
+fn branch_reads(func: &Function, block: Block, value: Value) -> bool {
+    let condition = func.operands(func.terminator(block)).first();
+    condition.and_then(|&condition| func.as_icmp(condition)).is_some_and(|(_, a, b)| a == value || b == value)
+}
+
+/// The first operation in `block` that needs `value`, or else the terminator.
+fn first_user(func: &Function, value: Value, block: Block) -> Op {
+    let end = func.terminator(block);
+    let users = func.users(value).filter(|&op| func.block_of(op) == block && !func.is_phi(op));
+    users.fold(end, |first, op| if func.comes_before(op, first) { op } else { first })
+}
