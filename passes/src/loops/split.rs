@@ -3,6 +3,7 @@
 use super::copy::{copy_loop, require_copyable, size};
 use super::site::{Declined, Order, Site, Verdict, for_each_loop, require};
 use super::trips::{ExitOdds, MIN_HOT_COUNT, scale_histograms, update_histogram, weigh_branch};
+use super::unswitch::specialize;
 use crate::analysis::scev::{Affine, Atom, Comparison, Expander, Expr, Scev, Sign};
 use crate::manager::FORCE;
 use crate::{Context, Parameter};
@@ -124,16 +125,11 @@ fn split(func: &mut Function, site: Site<'_>, turn: &Turn, end: &End) {
     for (block, name) in [(first, "early"), (between, "turn"), (second, "late")] {
         func.set_block_name(block, Some(name.into()));
     }
-    let resumed: Vec<Value> = initial
-        .iter()
-        .map(|&value| func.ty(value))
-        .collect::<Vec<_>>()
-        .into_iter()
-        .map(|ty| {
-            let phi = func.add_phi(second, ty);
-            func.result(phi)
-        })
-        .collect();
+    let resume = |&value: &Value| {
+        let phi = func.add_phi(second, func.ty(value));
+        func.result(phi)
+    };
+    let resumed: Vec<Value> = initial.iter().map(resume).collect();
     func.erase_op(entry.op);
     Builder::at_end(func, first).located(loc).jump(copy.block(site.header), &initial);
     Builder::at_end(func, second).located(loc).jump(site.header, &resumed);
@@ -151,13 +147,10 @@ fn split(func: &mut Function, site: Site<'_>, turn: &Turn, end: &End) {
     func.redirect_edge(exit, between, &[]);
     stop_after(func, go_on, early_count);
 
-    let uses: Vec<_> =
-        func.uses(turn.condition).iter().copied().filter(|used| site.contains(func.block_of(used.op))).collect();
-    for (version, answer) in [(&copy, turn.early), (&CloneMap::default(), !turn.early)] {
-        let answer = func.bool(answer);
-        uses.iter().for_each(|used| func.set_operand(version.op(used.op), used.index as usize, answer));
-    }
     profile.share_out(func, site, &copy, to_early, edges[go_on.index as usize]);
+    let (ops, [early, late]) = (site.ops(func), [turn.early, !turn.early].map(|answer| func.bool(answer)));
+    specialize(func, ops.iter().map(|&op| copy.op(op)), copy.value(turn.condition), early);
+    specialize(func, ops, turn.condition, late);
 }
 
 /// Whether the first iteration is an early one, and if so how many back edges the early loop takes.

@@ -10,7 +10,7 @@ use super::version::branch_to_copy;
 use crate::manager::FORCE;
 use crate::{Context, Parameter};
 use hopt_ir::profile::Histogram;
-use hopt_ir::{Attr, Block, Builder, CloneMap, Edge, Function, IntPredicate, LoopHints, Op, Opcode, Type, Value};
+use hopt_ir::{Attr, Block, Builder, Edge, Function, IntPredicate, LoopHints, Op, Opcode, Type, Value};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
@@ -177,12 +177,7 @@ fn split_on(func: &mut Function, cx: &Context<'_>, site: Site<'_>, tests: &Tests
     let is_branched_on =
         |&op: &Op| certain.contains(&op) && func.opcode(op).is_terminator() && func.operand(op, 0) == subject;
     let (is_defined, ty) = (tests.ops.iter().any(is_branched_on), func.ty(subject));
-    let uses: Vec<_> = func
-        .uses(subject)
-        .iter()
-        .copied()
-        .filter(|used| func.is_live(used.op) && site.contains(func.block_of(used.op)))
-        .collect();
+    let ops = site.ops(func);
     let expected = func.bits(ty, bits);
     let mut builder = Builder::at(func, site.before(func));
     let mut condition = if is_defined { subject } else { builder.unary(Opcode::Freeze, subject) };
@@ -192,10 +187,26 @@ fn split_on(func: &mut Function, cx: &Context<'_>, site: Site<'_>, tests: &Tests
     }
     let share = if tests.runs > 0.0 { tests.hits / tests.runs } else { 0.5 };
     let copy = branch_to_copy(func, site, condition, share);
-    let otherwise = is_flag.then(|| (func.bool(false), &copy));
-    for (constant, version) in [(expected, &CloneMap::default())].into_iter().chain(otherwise) {
-        uses.iter().for_each(|used| func.set_operand(version.op(used.op), used.index as usize, constant));
-        tests.ops.iter().for_each(|&op| fold(func, version.op(op)));
+    if is_flag {
+        let no = func.bool(false);
+        specialize(func, ops.iter().map(|&op| copy.op(op)), subject, no);
+    }
+    specialize(func, ops, subject, expected);
+}
+
+/// Puts `constant` in the place of `subject` in `ops`, and folds the tests that this decides.
+pub(super) fn specialize(func: &mut Function, ops: impl IntoIterator<Item = Op>, subject: Value, constant: Value) {
+    for op in ops {
+        let is_test = matches!(func.opcode(op), Opcode::Branch | Opcode::Switch | Opcode::Select)
+            && func.operand(op, 0) == subject;
+        for index in 0..func.operands(op).len() {
+            if func.operand(op, index) == subject {
+                func.set_operand(op, index, constant);
+            }
+        }
+        if is_test {
+            fold(func, op);
+        }
     }
 }
 

@@ -115,9 +115,11 @@ impl<'a> Guard<'a> {
                 Some(fallback)
             }
         };
-        for (op, index, constant) in constants {
-            let constant = func.int(func.ty(func.operand(op, index)), constant);
-            func.set_operand(op, index, constant);
+        // Copying has reordered the operands of the header's phis.
+        for (op, operand, constant) in constants {
+            let constant = func.int(func.ty(operand), constant);
+            let index = func.operands(op).iter().position(|&other| other == operand);
+            index.into_iter().for_each(|index| func.set_operand(op, index, constant));
         }
         fallback
     }
@@ -139,7 +141,7 @@ impl<'a> Guard<'a> {
     }
 
     /// The operands in the fast version whose values the checks fix.
-    fn implied_constants(&self, func: &Function) -> Vec<(Op, usize, i64)> {
+    fn implied_constants(&self, func: &Function) -> Vec<(Op, Value, i64)> {
         let solve = |predicate: &Predicate| match predicate {
             Predicate::Compare(comparison) => comparison.solve(),
             Predicate::Disjoint(..) => None,
@@ -155,11 +157,11 @@ impl<'a> Guard<'a> {
         let (level, scev) = (self.level, self.level.scev(func));
         let mut constants = Vec::new();
         for op in level.loops.ops(func, level.lp) {
-            for (index, &operand) in func.operands(op).iter().enumerate() {
+            for &operand in func.operands(op) {
                 let ty = func.ty(operand);
                 let is_candidate = ty.is_int() && is_analysed(ty) && func.as_constant(operand).is_none();
                 if is_candidate && level.loops.is_invariant(func, level.lp, operand) {
-                    constants.extend(scev.of(operand).substitute(&known).as_constant().map(|value| (op, index, value)));
+                    constants.extend(scev.of(operand).substitute(&known).as_constant().map(|value| (op, operand, value)));
                 }
             }
         }

@@ -124,7 +124,26 @@ impl Facts<'_> {
     pub(crate) fn range(&self, expr: &Expr) -> Range {
         let atom_range =
             |atom: &Atom| self.narrow(&atom.clone().into(), self.atom_range(atom, &|part| self.range(part)));
-        self.narrow(expr, polynomial_range(expr, &atom_range))
+        let range = polynomial_range(expr, &atom_range);
+        self.narrow(expr, self.range_by_cases(expr, range).unwrap_or(range))
+    }
+
+    /// Takes a sum with one maximum or minimum apart, so that `max(a, b) - b` is seen not to be negative.
+    fn range_by_cases(&self, expr: &Expr, known: Range) -> Option<Range> {
+        let mut choices = expr.atoms().filter(|atom| matches!(atom, Atom::Max(..) | Atom::Min(..)));
+        let choice = choices.next().filter(|_| choices.next().is_none() && expr.terms().len() > 1)?;
+        let (rest, factor) = expr.split(choice);
+        let factor = factor.as_constant().filter(|factor| factor.unsigned_abs() < 1 << 16)?;
+        let lowest =
+            if matches!(choice, Atom::Max(Sign::Signed, _) | Atom::Min(Sign::Signed, _)) { -(1 << 44) } else { 0 };
+        let is_small = choice.parts().iter().all(|part| lies_in(self.plain_range(part), (lowest, 1 << 44)));
+        (is_small && lies_in(self.plain_range(&rest), (-(1 << 60), 1 << 60))).then_some(())?;
+        let [first, second] = [0, 1].map(|index| {
+            let case = &rest + &(&choice.parts()[index] * factor);
+            self.narrow(&case, self.plain_range(&case))
+        });
+        let pick = if matches!(choice, Atom::Max(..)) == (factor > 0) { i128::max } else { i128::min };
+        Some((known.0.max(pick(first.0, second.0)), known.1.min(pick(first.1, second.1))))
     }
 
     /// The range that types alone allow.

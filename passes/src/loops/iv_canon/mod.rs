@@ -18,7 +18,6 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
     // The flags of an outer counter give the ranges of the inner ones.
     for_each_loop(func, cx, Order::OuterFirst, |func, site, _| {
         summarize(&[
-            ("merged", merge_congruent(func, site), "counter"),
             ("inferred", no_wrap::infer(func, site), "flag"),
             ("decided", decide_comparisons(func, site), "comparison"),
         ])
@@ -53,6 +52,8 @@ fn merge_congruent(func: &mut Function, site: Site<'_>) -> usize {
         }
         match seen.entry((func.incoming(phi, entry), func.opcode(step), func.attr(step).clone(), amount)) {
             Entry::Vacant(vacant) => drop(vacant.insert((phi, step))),
+            // A narrow counter needs its flags to be widened.
+            Entry::Occupied(kept) if func.ty(from).bits() < 64 && func.flags(kept.get().1) != func.flags(step) => {}
             Entry::Occupied(kept) => {
                 let (kept_phi, kept_step) = *kept.get();
                 func.set_flags(kept_step, func.flags(kept_step) & func.flags(step));

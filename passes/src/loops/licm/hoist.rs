@@ -4,7 +4,7 @@ use super::LoopMemory;
 use crate::Context;
 use crate::loops::pressure::{is_general, registers_needed};
 use crate::loops::site::{Declined, Site, Verdict};
-use hopt_ir::{Attr, Block, Effects, Function, Op, Opcode};
+use hopt_ir::{Attr, Block, Effects, Function, Op, Opcode, Value};
 use rustc_hash::FxHashSet;
 
 /// A block must run this often for each entry of the loop for its code to be better off in front of it.
@@ -47,7 +47,7 @@ fn legal(func: &Function, site: Site<'_>, memory: &LoopMemory<'_>) -> (Vec<Op>, 
             continue;
         }
         if !memory.depends_on_operands_alone(func, op) {
-            if func.opcode(op) == Opcode::Load && func.is_simple(op) {
+            if func.opcode(op) == Opcode::Load && func.is_simple(op) && !is_cell(func, site, func.operand(op, 0)) {
                 obstacle = "the loop may write what an invariant load reads".into();
             }
         } else if memory.may_run_early(func, op) {
@@ -58,6 +58,11 @@ fn legal(func: &Function, site: Site<'_>, memory: &LoopMemory<'_>) -> (Vec<Op>, 
         }
     }
     (movable, obstacle)
+}
+
+/// Whether the loop plainly stores to `pointer`, which makes its loads a matter for promotion.
+fn is_cell(func: &Function, site: Site<'_>, pointer: Value) -> bool {
+    func.users(pointer).take(16).any(|user| func.opcode(user) == Opcode::Store && site.contains(func.block_of(user)))
 }
 
 /// Those that are worth moving, with the operands that they need.

@@ -75,7 +75,7 @@ pub(super) fn promote(
     let with = |wanted| plans.iter().filter(|plan| plan.1 == wanted).count();
     let done = [
         ("promoted", with(Stores::Sunk), "cell"),
-        ("promoted, with a flag for the store,", with(Stores::Flagged), "cell"),
+        ("conditionally promoted", with(Stores::Flagged), "cell"),
         ("promoted the loads of", with(Stores::Kept), "cell"),
     ];
     summarize(&done).map_err(|_| obstacle)
