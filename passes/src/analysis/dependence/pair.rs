@@ -36,6 +36,8 @@ pub(super) fn refine<'a>(nest: &Nest<'a>, references: [&Reference<'a>; 2], depen
     let settled = dependence.narrowed_if.as_ref().is_some_and(|(_, relation)| dependence.arcs(relation).is_empty());
     dependence.independent_if = match dependence.narrowed_if.take_if(|_| settled) {
         Some((predicates, _)) => Some(predicates),
+        // Accesses at a fixed distance do meet.
+        None if (0..dependence.loops.len()).all(|level| dependence.relation.distance(level).is_some()) => None,
         None => separate(nest, references),
     };
 }
