@@ -1,1 +1,3 @@
 //! The tests, campaigns and benchmarks that span the crates of hopt.
+
+pub mod fidelity;

@@ -8,7 +8,7 @@ mod values;
 
 pub use format::{CounterLayout, FormatError};
 pub use histogram::{Bucket, ExitTest, Histogram, Residues, Unrolled};
-pub use record::{BlockProfile, EdgeProfile, FunctionProfile, LoopProfile, Profile, SiteProfile, Trips};
+pub use record::{BlockProfile, EdgeProfile, FunctionProfile, LoopCounts, LoopProfile, Profile, SiteProfile, Trips};
 pub use sections::Sections;
 pub use values::ValueProfile;
 

@@ -73,6 +73,16 @@ pub struct LoopProfile {
     pub trips: Trips,
 }
 
+/// How often the edges into a loop's header were taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LoopCounts {
+    /// Those from outside the loop.
+    pub entries: u64,
+    /// The back edges.
+    pub iterations: u64,
+}
+
 /// What a profile knows of a loop's count.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -140,6 +150,20 @@ impl FunctionProfile {
             }
         }
         counts
+    }
+
+    /// What the edges say of each loop. Unlike its histogram, they include the entries that were abandoned.
+    pub fn loop_counts(&self) -> Vec<LoopCounts> {
+        let mut arrivals = vec![LoopCounts::default(); self.blocks.len()];
+        for (source, block) in (0..).zip(&self.blocks) {
+            for edge in &block.edges {
+                let Some(counts) = arrivals.get_mut(edge.target as usize) else { continue };
+                // Blocks are numbered in reverse postorder, so a back edge is one that does not go forward.
+                let sum = if edge.target <= source { &mut counts.iterations } else { &mut counts.entries };
+                *sum = sum.saturating_add(edge.count);
+            }
+        }
+        self.loops.iter().map(|lp| arrivals.get(lp.header as usize).copied().unwrap_or_default()).collect()
     }
 
     fn can_add(&self, other: &Self) -> bool {

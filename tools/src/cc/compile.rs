@@ -29,7 +29,7 @@ pub(super) struct Compiler<'o> {
 impl<'o> Compiler<'o> {
     pub(super) fn new(options: &'o Options) -> Result<Self, Error> {
         let needed = options.profile_use.as_deref().filter(|_| options.sources().next().is_some());
-        let profile = needed.map(profile::load).transpose().map_err(Error::input)?;
+        let profile = needed.map(profile::load).transpose()?;
         Ok(Self { options, clang: OnceLock::new(), profile })
     }
 

@@ -21,18 +21,8 @@ struct Activity<'p> {
 
 impl<'p> Activity<'p> {
     fn of_loops(function: &'p FunctionProfile) -> impl Iterator<Item = Self> {
-        // Blocks are numbered in reverse postorder, so a back edge is one that does not go forward.
-        let mut arrivals = vec![[0u64; 2]; function.blocks.len()];
-        for (source, block) in (0..).zip(&function.blocks) {
-            for edge in &block.edges {
-                let sum = &mut arrivals[edge.target as usize][usize::from(edge.target <= source)];
-                *sum = sum.saturating_add(edge.count);
-            }
-        }
-        function.loops.iter().map(move |lp| {
-            let [entries, iterations] = arrivals[lp.header as usize];
-            Self { function, lp, entries, iterations }
-        })
+        let loops = function.loops.iter().zip(function.loop_counts());
+        loops.map(move |(lp, counts)| Self { function, lp, entries: counts.entries, iterations: counts.iterations })
     }
 
     fn mean(&self) -> f64 {

@@ -1,6 +1,7 @@
 //! The long test campaigns, one command each.
 
 mod csmith;
+mod fidelity;
 mod process;
 mod programs;
 mod projects;
@@ -16,6 +17,8 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 enum Campaign {
     /// Build the benchmarks, hazards and real programs with hcc, and check what they print
     Programs(programs::Args),
+    /// Count the loops of the real programs again after all passes, and compare with the histograms that they kept
+    Fidelity(fidelity::Args),
     /// Compare hcc with gcc on Csmith's random programs
     Csmith(csmith::Args),
     /// Build an autoconf project and a CMake project with CC=hcc, and run their tests
@@ -28,6 +31,7 @@ fn main() -> ExitCode {
     }
     let outcome = match Campaign::parse() {
         Campaign::Programs(args) => programs::run(&args),
+        Campaign::Fidelity(args) => fidelity::run(&args),
         Campaign::Csmith(args) => csmith::run(&args),
         Campaign::Projects(args) => projects::run(&args),
     };

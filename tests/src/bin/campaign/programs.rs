@@ -8,9 +8,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub(crate) const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const GROUPS: [&str; 4] = ["hazards", "bench/skewed", "bench/nests", "bench/real"];
-const CPU_SECONDS: u32 = 300;
+pub(crate) const CPU_SECONDS: u32 = 300;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -35,10 +35,10 @@ enum Build {
     Profile,
 }
 
-struct Program {
-    source: PathBuf,
+pub(crate) struct Program {
+    pub(crate) source: PathBuf,
     /// The flags and sources of the library that it calls.
-    library: Vec<OsString>,
+    pub(crate) library: Vec<OsString>,
 }
 
 pub(crate) fn run(args: &Args) -> Outcome {
@@ -89,7 +89,7 @@ fn files(directory: &Path, pattern: &str) -> Outcome<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn find_programs(filters: &[String]) -> Outcome<Vec<Program>> {
+pub(crate) fn find_programs(filters: &[String]) -> Outcome<Vec<Program>> {
     let mut programs = Vec::new();
     for group in GROUPS {
         for source in files(&Path::new(ROOT).join(group), "*.c")? {
