@@ -129,8 +129,9 @@ impl Writer<'_> {
 
     fn special_array(&mut self, name: &str, ty: &str, entries: Vec<String>) {
         if !entries.is_empty() {
+            let section = if ty == "ptr" { ", section \"llvm.metadata\"" } else { "" };
             let list = join(entries.iter().map(|entry| format!("{ty} {entry}")));
-            self.line(format!("@{name} = appending global [{} x {ty}] [{list}]", entries.len()));
+            self.line(format!("@{name} = appending global [{} x {ty}] [{list}]{section}", entries.len()));
         }
     }
 

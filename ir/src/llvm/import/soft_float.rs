@@ -6,7 +6,7 @@ use super::body::{Body, Values};
 use super::intrinsics::{Intrinsic, float_suffix};
 use super::types::Ty;
 use super::{Error, Result};
-use crate::{Flags, FloatPredicate, FunctionAttrs, IntPredicate, Opcode, Type, Value};
+use crate::{Constant, Flags, FloatPredicate, FunctionAttrs, IntPredicate, Opcode, Type, Value, truncate};
 use std::cmp::Ordering;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,12 +24,13 @@ pub(super) struct SoftFloat {
 }
 
 const QUAD: Type = Type::I64.vector(2);
-const SHORT: Type = Type::I16.vector(1);
+/// Not one lane, which LLVM would pass as a scalar.
+const SHORT: Type = Type::I8.vector(2);
 
 impl SoftFloat {
     /// The type that holds the bits.
     pub(super) fn carrier(self) -> Type {
-        if self.format == Format::Quad { QUAD } else { Type::I16.vector(self.lanes.unwrap_or(1)) }
+        if self.format == Format::Quad { QUAD } else { self.lanes.map_or(SHORT, |lanes| Type::I16.vector(lanes)) }
     }
 
     pub(super) fn element(self) -> Self {
@@ -156,11 +157,12 @@ impl Body<'_, '_> {
 
     /// The constant with these bits in each float.
     pub(super) fn soft_constant(&mut self, soft: SoftFloat, bits: u128) -> Value {
-        if soft.format == Format::Quad {
-            self.builder.func.constant(QUAD, crate::Constant::Lanes([(bits as u64).into(), bits >> 64].into()))
-        } else {
-            self.builder.func.bits(soft.carrier(), bits)
+        let ty = soft.carrier();
+        if soft.lanes.is_some() {
+            return self.builder.func.bits(ty, bits);
         }
+        let halves = [bits, bits >> ty.element_bits()].map(|half| truncate(half, ty.element_bits()));
+        self.builder.func.constant(ty, Constant::Lanes(halves.into()))
     }
 
     pub(super) fn soft_negation(&mut self, soft: SoftFloat, operand: Value) -> Value {
