@@ -1,7 +1,7 @@
 //! Runs small straight-line functions natively at every level, and compares them with `hopt_ir::eval`.
 
 use hopt_codegen_x86::{Jit, Options, host_level};
-use hopt_ir::eval::{Lanes, Operation, lanes_of};
+use hopt_ir::eval::{Lanes, Operation, lanes_of, pack, unpack};
 use hopt_ir::{Function, Level, Opcode, Scalar, Target, Type, sign_extend, text, truncate};
 use std::collections::HashMap;
 
@@ -107,17 +107,6 @@ fn evaluate(func: &Function, arguments: &[Lanes]) -> Option<Lanes> {
     unreachable!("the function returns")
 }
 
-fn write_lanes(bytes: &mut [u8], lanes: &Lanes, bits: usize) {
-    for at in 0..lanes.len() * bits {
-        let bit = (lanes[at / bits].unwrap() >> (at % bits) & 1) as u8;
-        bytes[at / 8] = bytes[at / 8] & !(1 << (at % 8)) | bit << (at % 8);
-    }
-}
-
-fn read_lane(bytes: &[u8], index: usize, bits: usize) -> u128 {
-    (index * bits..(index + 1) * bits).rev().fold(0, |lane, at| lane << 1 | u128::from(bytes[at / 8] >> (at % 8) & 1))
-}
-
 fn is_nan(bits: u128, ty: Type) -> bool {
     match ty.scalar() {
         Scalar::F32 => f32::from_bits(bits as u32).is_nan(),
@@ -165,14 +154,14 @@ fn run_once(case: &Case, func: &Function, entries: &[(Level, *mut u8)], random: 
     let expected = evaluate(func, &arguments)?;
     let mut input = [UNTOUCHED; 3 * SLOT + 1];
     for (slot, (lanes, ty)) in input[1..].chunks_mut(SLOT).zip(arguments.iter().zip(&case.params)) {
-        write_lanes(slot, lanes, ty.element_bits() as usize);
+        pack(lanes, *ty, &mut slot[..ty.bytes() as usize]);
     }
     let (ty, size) = (case.result, case.result.bytes() as usize);
     entries.iter().find_map(|&(level, entry)| {
         let mut output = [UNTOUCHED; SLOT];
         // SAFETY: the function has this signature, stays within the slots, and is defined for these arguments.
         unsafe { std::mem::transmute::<*mut u8, extern "C" fn(*const u8, *mut u8)>(entry)(&input[1], output.as_mut_ptr()) };
-        let found: Vec<u128> = (0..expected.len()).map(|index| read_lane(&output, index, ty.element_bits() as usize)).collect();
+        let found: Vec<u128> = unpack(&output, ty).collect();
         let agrees = |(expected, &found): (&Option<u128>, &u128)| {
             expected.is_none_or(|expected| expected == found || is_nan(expected, ty) && is_nan(found, ty))
         };

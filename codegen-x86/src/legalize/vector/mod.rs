@@ -16,6 +16,7 @@ pub(super) use expansion::{expand_reduction, has_expansion, is_better_widened};
 
 
 use super::parts::{self, Lowering, Parts};
+use super::simd::Mnemonic::{Pmaddwd, Psadbw};
 use hopt_ir::Opcode::*;
 use hopt_ir::{Builder, Constant, Diagnostic, EntityMap, Function, Level, Op, Shape, Target, Type, Value};
 use machine::{Machine, register_type};
@@ -94,6 +95,12 @@ impl Lowering for Vectors {
             InsertElement => self.insert(m, op),
             ShuffleVector => self.shuffle(m, op),
             Reduce => self.sum_bytes(m, op),
+            opcode @ (MulAddPairs | SumAbsDiffs) => {
+                let [x, y] = [0, 1].map(|index| self.parts(m, operands[index], m.b.func.ty(operands[index])));
+                let (mnemonic, result) = (if opcode == MulAddPairs { Pmaddwd } else { Psadbw }, m.b.func.result(op));
+                let parts = x.into_iter().zip(y).map(|(x, y)| m.op(mnemonic, &[x, y])).collect();
+                self.set(result, m.b.func.ty(result), parts);
+            }
             opcode if matches!(opcode.shape(), Shape::Other | Shape::Terminator) && !matches!(opcode, Select | PtrAdd) => {
                 return false;
             }
