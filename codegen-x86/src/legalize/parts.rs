@@ -120,7 +120,7 @@ fn split_signature(lowering: &impl Lowering, signature: &Signature) -> Signature
         if !lowering.applies_to(param.ty) {
             return smallvec![*param];
         }
-        let mut parts: SmallVec<_> = lowering.part_types(lowering.layout(param.ty)).into_iter().map(Param::new).collect();
+        let mut parts: SmallVec<[Param; 2]> = lowering.part_types(lowering.layout(param.ty)).into_iter().map(Param::new).collect();
         if param.ty.is_int() && param.ty.bits() < 32 {
             parts[0].passing = param.passing;
         }

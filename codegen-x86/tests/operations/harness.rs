@@ -10,25 +10,25 @@ const SLOT: usize = 1024;
 const RUNS: usize = 48;
 const UNTOUCHED: u8 = 0xa5;
 
-pub struct Random(pub u64);
+pub(crate) struct Random(pub(crate) u64);
 
 impl Random {
-    pub fn next(&mut self) -> u64 {
+    pub(crate) fn next(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         mixed ^ mixed >> 27
     }
 
-    pub fn below(&mut self, limit: u32) -> u32 {
+    pub(crate) fn below(&mut self, limit: u32) -> u32 {
         (self.next() % u64::from(limit)) as u32
     }
 
-    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub(crate) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len() as u32) as usize]
     }
 
     /// An integer that is likely to be near an edge.
-    pub fn integer(&mut self, bits: u32) -> u128 {
+    pub(crate) fn integer(&mut self, bits: u32) -> u128 {
         let any = u128::from(self.next()) << 64 | u128::from(self.next());
         let near = |edge: u128| edge.wrapping_add(any % 3).wrapping_sub(1);
         let choices = [
@@ -61,14 +61,14 @@ impl Random {
 }
 
 /// Operations on `%a`, `%b` and `%c` that end by defining `%r`.
-pub struct Case {
+pub(crate) struct Case {
     params: Vec<Type>,
     body: String,
     result: Type,
 }
 
 impl Case {
-    pub fn new(params: &[Type], body: impl Into<String>, result: Type) -> Self {
+    pub(crate) fn new(params: &[Type], body: impl Into<String>, result: Type) -> Self {
         Self { params: params.to_vec(), body: body.into(), result }
     }
 
@@ -117,7 +117,7 @@ fn is_nan(bits: u128, ty: Type) -> bool {
 }
 
 /// Options for each level that this machine runs.
-pub fn levels() -> impl Iterator<Item = Options> {
+pub(crate) fn levels() -> impl Iterator<Item = Options> {
     [Level::Baseline, Level::V3].into_iter().filter(|&level| level <= host_level()).map(|level| {
         let mut options = Options::new(Target::new(level));
         options.check_allocation = true;
@@ -125,7 +125,7 @@ pub fn levels() -> impl Iterator<Item = Options> {
     })
 }
 
-pub fn check(cases: &[Case]) {
+pub(crate) fn check(cases: &[Case]) {
     let random = &mut Random(1);
     let source: String = cases.iter().enumerate().map(|(index, case)| case.text(index, random.below(4) == 0)).collect();
     let module = text::parse("cases", &source).unwrap_or_else(|error| {

@@ -1,3 +1,4 @@
 //! The tests that span crates. They share one binary, so that it is linked once.
 
 mod file_tests;
+mod signatures;

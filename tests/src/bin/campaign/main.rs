@@ -5,6 +5,7 @@ mod fidelity;
 mod process;
 mod programs;
 mod projects;
+mod signatures;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -23,6 +24,8 @@ enum Campaign {
     Csmith(csmith::Args),
     /// Build an autoconf project and a CMake project with CC=hcc, and run their tests
     Projects(projects::Args),
+    /// Call functions with random signatures both ways between hcc and gcc
+    Signatures(signatures::Args),
 }
 
 fn main() -> ExitCode {
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
         Campaign::Fidelity(args) => fidelity::run(&args),
         Campaign::Csmith(args) => csmith::run(&args),
         Campaign::Projects(args) => projects::run(&args),
+        Campaign::Signatures(args) => signatures::run(&args),
     };
     outcome.map_or_else(
         |error| {
