@@ -89,7 +89,8 @@ fn no_page_is_both_writable_and_executable() {
     let permissions = |name| {
         maps.lines().find_map(|line| {
             let (range, rest) = line.split_once(' ')?;
-            let [start, end] = <[_; 2]>::from(range.split_once('-')?).map(|hex| usize::from_str_radix(hex, 16).unwrap());
+            let [start, end] =
+                <[_; 2]>::from(range.split_once('-')?).map(|hex| usize::from_str_radix(hex, 16).unwrap());
             (start..end).contains(&jit.address(name)?.addr()).then(|| &rest[..3])
         })
     };
@@ -101,7 +102,8 @@ fn the_host_provides_functions_and_a_missing_one_is_named() {
     extern "C" fn triple(x: i64) -> i64 {
         3 * x
     }
-    let module = parse("func @from_host(i64) -> i64\nfunc @f(%x: i64) -> i64 {\n  %y = call @from_host(%x)\n  return %y\n}");
+    let module =
+        parse("func @from_host(i64) -> i64\nfunc @f(%x: i64) -> i64 {\n  %y = call @from_host(%x)\n  return %y\n}");
     let jit = Jit::with_symbols(&module, &Options::host(), |name| (name == "from_host").then_some(triple as *const u8));
     let jit = jit.unwrap();
     // SAFETY: that is the function's signature.

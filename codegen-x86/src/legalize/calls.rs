@@ -10,7 +10,8 @@ const SLOT: u32 = 16;
 
 pub(super) fn move_to_memory(func: &mut Function) {
     let sites = func.blocks().flat_map(|block| func.ops(block));
-    let calls: Vec<Op> = sites.filter(|&op| func.call_site(op).is_some_and(|site| is_affected(&site.signature))).collect();
+    let calls: Vec<Op> =
+        sites.filter(|&op| func.call_site(op).is_some_and(|site| is_affected(&site.signature))).collect();
     for call in calls {
         rewrite_call(func, call);
     }
@@ -102,7 +103,8 @@ fn rewrite_definition(func: &mut Function) {
     let start = func.after_phis(entry);
     for (&old, &new) in old.iter().zip(&new[new.len() - old.len()..]) {
         let ty = func.ty(old);
-        let value = if ty == func.ty(new) { new } else { Builder::at(func, start).load(ty, new, Access::aligned(SLOT)) };
+        let value =
+            if ty == func.ty(new) { new } else { Builder::at(func, start).load(ty, new, Access::aligned(SLOT)) };
         func.replace_uses(old, value);
     }
     if new.len() > old.len() {

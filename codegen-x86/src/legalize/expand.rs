@@ -99,7 +99,11 @@ fn widen(b: &mut Builder, op: Op, operands: &[Value]) -> Value {
 fn funnel_shift(b: &mut Builder, opcode: Opcode, operands: &[Value]) -> Value {
     let (high, low, ty) = (operands[0], operands[1], b.func.ty(operands[0]));
     let bits = u128::from(ty.element_bits());
-    let amount = if bits.is_power_of_two() { b.calc_bits(And, operands[2], bits - 1) } else { b.calc_bits(URem, operands[2], bits) };
+    let amount = if bits.is_power_of_two() {
+        b.calc_bits(And, operands[2], bits - 1)
+    } else {
+        b.calc_bits(URem, operands[2], bits)
+    };
     let width = b.func.bits(ty, bits);
     let rest = b.calc(Sub, width, amount);
     let (up, down, unshifted) = if opcode == Fshl { (amount, rest, high) } else { (rest, amount, low) };

@@ -12,7 +12,8 @@ pub(super) fn expand(b: &mut Builder, op: Op) -> Value {
     let (x, y, ty) = (operands[0], operands[operands.len() - 1], b.func.ty(operands[0]));
     let name = match opcode {
         MinNum | MaxNum => {
-            let better = if opcode == MinNum { b.fcmp(FloatPredicate::Olt, y, x) } else { b.fcmp(FloatPredicate::Ogt, y, x) };
+            let better =
+                if opcode == MinNum { b.fcmp(FloatPredicate::Olt, y, x) } else { b.fcmp(FloatPredicate::Ogt, y, x) };
             let ordered = b.select(better, y, x);
             if b.func.flags(op).contains(Flags::NNAN) {
                 return ordered;
@@ -72,7 +73,8 @@ fn from_integer(b: &mut Builder, opcode: Opcode, x: Value, to: Type) -> Value {
         (128, _) => call_library(b, &format!("__float{}ti{}", if signed { "" } else { "un" }, mode(to)), &[x], to),
         (32, Type::F32) => {
             // Both halves convert exactly, so only the sum rounds.
-            let [high, low] = [b.calc_bits(LShr, x, 16), b.calc_bits(And, x, 0xffff)].map(|half| b.cast(SiToFp, half, to));
+            let [high, low] =
+                [b.calc_bits(LShr, x, 16), b.calc_bits(And, x, 0xffff)].map(|half| b.cast(SiToFp, half, to));
             let high = with_number(b, FMul, high, 65536.0);
             b.binary(FAdd, high, low)
         }
@@ -88,7 +90,8 @@ fn from_integer(b: &mut Builder, opcode: Opcode, x: Value, to: Type) -> Value {
         }
         _ => {
             // A large number is halved first, and keeps its last bit so that it rounds the same way.
-            let (large, half, odd) = (b.test_bits(IntPredicate::Slt, x, 0), b.calc_bits(LShr, x, 1), b.calc_bits(And, x, 1));
+            let (large, half, odd) =
+                (b.test_bits(IntPredicate::Slt, x, 0), b.calc_bits(LShr, x, 1), b.calc_bits(And, x, 1));
             let half = b.calc(Or, half, odd);
             let small = b.choose(large, half, x);
             let converted = b.cast(SiToFp, small, to);
@@ -105,7 +108,12 @@ fn to_integer(b: &mut Builder, opcode: Opcode, x: Value, to: Type) -> Value {
         return b.fit(wide, bits, false);
     }
     if bits == 128 {
-        return call_library(b, &format!("__fix{}{}ti", if opcode == FpToSi { "" } else { "uns" }, mode(from)), &[x], to);
+        return call_library(
+            b,
+            &format!("__fix{}{}ti", if opcode == FpToSi { "" } else { "uns" }, mode(from)),
+            &[x],
+            to,
+        );
     }
     let limit = b.func.float(from, (1u64 << (bits - 1)) as f64);
     let (small, large) = (b.fcmp(FloatPredicate::Olt, x, limit), b.binary(FSub, x, limit));

@@ -8,7 +8,9 @@ use super::fold::Fold;
 use super::parts::{self, Lowering, Parts, load_piece, store_piece};
 use hopt_ir::IntPredicate::{Eq, Ne, Sge, Sgt, Sle, Slt, Uge, Ugt, Ule, Ult};
 use hopt_ir::Opcode::*;
-use hopt_ir::{Attr, Builder, Diagnostic, EntityMap, Function, IntPredicate, Op, Opcode, Passing, Type, Value, truncate};
+use hopt_ir::{
+    Attr, Builder, Diagnostic, EntityMap, Function, IntPredicate, Op, Opcode, Passing, Type, Value, truncate,
+};
 use smallvec::{SmallVec, smallvec};
 
 pub(super) fn is_odd(ty: Type) -> bool {
@@ -81,7 +83,11 @@ impl Lowering for Integers {
             (_, &Attr::IntPredicate(predicate)) => smallvec![compare(b, predicate, &x, &y)],
             _ => return false,
         };
-        if is_odd(ty) { self.0[result] = parts } else { b.func.replace_uses(result, parts[0]) }
+        if is_odd(ty) {
+            self.0[result] = parts
+        } else {
+            b.func.replace_uses(result, parts[0])
+        }
         true
     }
 }

@@ -46,7 +46,8 @@ pub(super) trait Lowering {
 
 pub(super) fn lower(func: &mut Function, lowering: &mut impl Lowering) -> Result<(), Diagnostic> {
     func.remove_unreachable_blocks();
-    let affected = |&op: &Op| func.results(op).iter().chain(func.operands(op)).any(|&v| lowering.applies_to(func.ty(v)));
+    let affected =
+        |&op: &Op| func.results(op).iter().chain(func.operands(op)).any(|&v| lowering.applies_to(func.ty(v)));
     let order = Dominators::new(func);
     let ops: Vec<Op> = order.reverse_postorder().iter().flat_map(|&block| func.ops(block)).filter(affected).collect();
     let signature = func.signature().clone();
@@ -95,7 +96,8 @@ pub(super) fn lower(func: &mut Function, lowering: &mut impl Lowering) -> Result
     for (phi, layout, parts) in phis {
         for edge in func.predecessors(func.block_of(phi)).to_vec() {
             let incoming = func.incoming(phi, edge);
-            for (&part, value) in parts.iter().zip(lowering.get(&mut Builder::before(func, edge.op), incoming, layout)) {
+            for (&part, value) in parts.iter().zip(lowering.get(&mut Builder::before(func, edge.op), incoming, layout))
+            {
                 func.set_incoming(func.def_op(part).expect("it is a phi"), edge, value);
             }
         }
@@ -120,7 +122,8 @@ fn split_signature(lowering: &impl Lowering, signature: &Signature) -> Signature
         if !lowering.applies_to(param.ty) {
             return smallvec![*param];
         }
-        let mut parts: SmallVec<[Param; 2]> = lowering.part_types(lowering.layout(param.ty)).into_iter().map(Param::new).collect();
+        let mut parts: SmallVec<[Param; 2]> =
+            lowering.part_types(lowering.layout(param.ty)).into_iter().map(Param::new).collect();
         if param.ty.is_int() && param.ty.bits() < 32 {
             parts[0].passing = param.passing;
         }

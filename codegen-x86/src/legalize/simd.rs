@@ -258,7 +258,8 @@ impl Simd {
     }
 
     pub(super) fn attr(self) -> Attr {
-        let packed = [self.mnemonic as u8, self.wide.into(), self.immediate.is_some().into(), self.immediate.unwrap_or(0)];
+        let packed =
+            [self.mnemonic as u8, self.wide.into(), self.immediate.is_some().into(), self.immediate.unwrap_or(0)];
         let definition = Definition(match self.fields() {
             Fields::MaskedLoad => Effects::READS | Effects::TRAPS,
             Fields::MaskedStore => Effects::WRITES | Effects::TRAPS,

@@ -38,7 +38,8 @@ pub(super) fn is_direct(func: &Function, op: Op, level: Level) -> bool {
         AtomicRmw => is_direct_update(func, op),
         MemCpy | MemMove | MemSet => crate::prepare::is_inlined(func, op, level),
         _ => {
-            let on_integers = matches!(opcode.shape(), Shape::IntUnary | Shape::IntBinary | Shape::IntTernary | Shape::Overflow);
+            let on_integers =
+                matches!(opcode.shape(), Shape::IntUnary | Shape::IntBinary | Shape::IntTernary | Shape::Overflow);
             !on_integers || is_register(ty)
         }
     }

@@ -16,6 +16,7 @@ mod flags;
 mod float;
 mod integer;
 mod memory;
+mod simd;
 mod stack;
 mod x87;
 
@@ -152,6 +153,7 @@ impl<'a> Selector<'a> {
         let result = match func.opcode(op) {
             Call => return self.call(op, false),
             Asm => return self.inline_assembly(op),
+            Dialect => return self.simd(op),
             Store => return Ok(self.store(op)),
             CmpXchg => return Ok(self.compare_exchange(op)),
             AtomicRmw => return self.atomic_update(op),

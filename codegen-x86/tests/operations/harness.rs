@@ -96,7 +96,9 @@ impl Case {
 fn evaluate(func: &Function, arguments: &[Lanes]) -> Option<Lanes> {
     let mut known: HashMap<_, _> = func.params().iter().copied().zip(arguments.iter().cloned()).collect();
     for op in func.ops(func.entry()) {
-        let lanes = |&value| func.as_constant(value).map_or_else(|| known[&value].clone(), |c| lanes_of(c, func.ty(value)).unwrap());
+        let lanes = |&value| {
+            func.as_constant(value).map_or_else(|| known[&value].clone(), |c| lanes_of(c, func.ty(value)).unwrap())
+        };
         let operands: Vec<Lanes> = func.operands(op).iter().map(lanes).collect();
         if func.opcode(op) == Opcode::Return {
             return Some(operands[0].clone());
@@ -160,12 +162,17 @@ fn run_once(case: &Case, func: &Function, entries: &[(Level, *mut u8)], random: 
     entries.iter().find_map(|&(level, entry)| {
         let mut output = [UNTOUCHED; SLOT];
         // SAFETY: the function has this signature, stays within the slots, and is defined for these arguments.
-        unsafe { std::mem::transmute::<*mut u8, extern "C" fn(*const u8, *mut u8)>(entry)(&input[1], output.as_mut_ptr()) };
+        unsafe {
+            std::mem::transmute::<*mut u8, extern "C" fn(*const u8, *mut u8)>(entry)(&input[1], output.as_mut_ptr())
+        };
         let found: Vec<u128> = unpack(&output, ty).collect();
         let agrees = |(expected, &found): (&Option<u128>, &u128)| {
             expected.is_none_or(|expected| expected == found || is_nan(expected, ty) && is_nan(found, ty))
         };
-        let right = expected.iter().zip(&found).all(agrees) && output[size..size + 64].iter().all(|&byte| byte == UNTOUCHED);
-        (!right).then(|| format!("at {level}, for {arguments:x?}\nexpected {expected:x?}\nfound {found:x?}").replace("Some", ""))
+        let right =
+            expected.iter().zip(&found).all(agrees) && output[size..size + 64].iter().all(|&byte| byte == UNTOUCHED);
+        (!right).then(|| {
+            format!("at {level}, for {arguments:x?}\nexpected {expected:x?}\nfound {found:x?}").replace("Some", "")
+        })
     })
 }

@@ -18,7 +18,8 @@ fn scalars() -> Vec<Type> {
 /// Vectors of less than a register, of exactly one, of more, of odd length and of odd lanes.
 fn vectors() -> Vec<Type> {
     let sized = LANES.into_iter().flat_map(|lane| [8, 16, 32].map(|bytes| lane.vector(bytes / lane.bytes() as u32)));
-    let odd = [(Type::I8, 3), (Type::I32, 12), (Type::F64, 5), (I1, 4), (Type::int(7), 3), (Type::I128, 2), (Type::F80, 2)];
+    let odd =
+        [(Type::I8, 3), (Type::I32, 12), (Type::F64, 5), (I1, 4), (Type::int(7), 3), (Type::I128, 2), (Type::F80, 2)];
     sized.chain(odd.map(|(lane, count)| lane.vector(count))).collect()
 }
 
@@ -130,7 +131,9 @@ fn masks_of_every_width_combine() {
                 (format!("%one = select %m, %n, %m\n%r = bitcast %one to i{count}"), Type::int(count)),
                 ("%either = xor %n, %m\n%r = reduce or %either".into(), I1),
             ];
-            cases.extend(endings.map(|(ending, result)| Case::new(&[first, second, second], format!("{masks}{ending}"), result)));
+            cases.extend(
+                endings.map(|(ending, result)| Case::new(&[first, second, second], format!("{masks}{ending}"), result)),
+            );
         }
     }
     check(&cases);
@@ -151,11 +154,17 @@ fn lanes_move_between_vectors_and_scalars() {
         for base in ["%a".to_string(), format!("poison : {ty}")] {
             let mut body = format!("%v0 = insertelement {base}, %b, 0\n");
             for step in 0..count {
-                body += &format!("%v{} = insertelement %v{step}, {}, {}\n", step + 1, random.pick(&["%b", "%c"]), random.below(count));
+                body += &format!(
+                    "%v{} = insertelement %v{step}, {}, {}\n",
+                    step + 1,
+                    random.pick(&["%b", "%c"]),
+                    random.below(count)
+                );
             }
             cases.push(Case::new(&[ty, lane, lane], format!("{body}%r = insertelement %v{count}, %c, 0"), ty));
         }
-        let reductions = if lane.is_float() { "fadd fmul minnum maxnum" } else { "add mul and or xor smin smax umin umax" };
+        let reductions =
+            if lane.is_float() { "fadd fmul minnum maxnum" } else { "add mul and or xor smin smax umin umax" };
         let reductions = reductions.split(' ').filter(|_| !lane.is_ptr());
         cases.extend(reductions.map(|name| Case::new(&[ty], format!("%r = reduce {name} %a"), lane)));
     }
@@ -217,7 +226,11 @@ fn idioms() {
             }
             for least in [0, -1i64 << (bits - 1)] {
                 let greatest = least + (1 << bits) - 1;
-                add(&[wide], format!("%s = smax %a, splat({least})\n%t = smin %s, splat({greatest})\n{narrowed}"), narrow);
+                add(
+                    &[wide],
+                    format!("%s = smax %a, splat({least})\n%t = smin %s, splat({greatest})\n{narrowed}"),
+                    narrow,
+                );
             }
             add(&[wide], format!("%t = lshr %a, splat({})\n{narrowed}", wide.element_bits() - bits), narrow);
         }
@@ -231,7 +244,10 @@ fn idioms() {
         }
         for ending in ["fadd contract %p, %z", "fsub contract %p, %z", "fsub contract %z, %p"] {
             // Products of bytes are exact, so it makes no difference whether they are fused.
-            let exact = ["x", "y", "z"].iter().zip(["a", "b", "c"]).map(|(to, from)| format!("%{to} = sitofp %{from} to {singles}\n"));
+            let exact = ["x", "y", "z"]
+                .iter()
+                .zip(["a", "b", "c"])
+                .map(|(to, from)| format!("%{to} = sitofp %{from} to {singles}\n"));
             add(&[bytes; 3], format!("{}%p = fmul contract %x, %y\n%r = {ending}", exact.collect::<String>()), singles);
         }
     }

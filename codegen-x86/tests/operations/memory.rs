@@ -44,7 +44,8 @@ fn masked_accesses_touch_only_their_lanes() {
 
 #[test]
 fn atomic_updates_give_the_old_value() {
-    let (old, operand) = (0x8123_4567_89ab_cdef_8fed_cba9_f654_b291_u128, 0x7777_0000_1111_2222_3333_4444_5555_6666_u128);
+    let (old, operand) =
+        (0x8123_4567_89ab_cdef_8fed_cba9_f654_b291_u128, 0x7777_0000_1111_2222_3333_4444_5555_6666_u128);
     let updates = [
         ("xchg", operand),
         ("add", old.wrapping_add(operand)),

@@ -49,7 +49,8 @@ pub(super) fn recipe(func: &mut Function, op: Op, v3: bool) -> (Recipe, SmallVec
 /// Whether every lane of `value` is known to be a signed or an unsigned number of `bits` bits.
 pub(super) fn fits(func: &Function, value: Value, bits: u32, signed: bool) -> bool {
     let width = func.ty(value).element_bits();
-    let lane_fits = |&lane: &u128| if signed { sign_extend(lane, bits) == sign_extend(lane, width) } else { lane >> bits == 0 };
+    let lane_fits =
+        |&lane: &u128| if signed { sign_extend(lane, bits) == sign_extend(lane, width) } else { lane >> bits == 0 };
     if let Some(Constant::Lanes(lanes)) = func.as_constant(value) {
         return lanes.iter().all(lane_fits);
     }
@@ -89,7 +90,8 @@ fn fused(func: &Function, op: Op) -> Option<(Recipe, SmallVec<[Value; 3]>)> {
             (_, 0) => [Vfmsub231ps, Vfmsub231pd],
             _ => [Vfnmadd231ps, Vfnmadd231pd],
         };
-        (func.uses(value).len() == 1).then(|| (Recipe::Instruction(mnemonics), smallvec![func.operand(op, 1 - side), x, y]))
+        (func.uses(value).len() == 1)
+            .then(|| (Recipe::Instruction(mnemonics), smallvec![func.operand(op, 1 - side), x, y]))
     })
 }
 
@@ -142,8 +144,13 @@ impl Machine<'_, '_> {
             }
             _ => {
                 // The fourth bit of the mode keeps the inexact flag as it is.
-                let mode = [Rint, Floor, Ceil, FTrunc].iter().position(|&rounding| rounding == opcode).filter(|_| self.v3)?;
-                return Some(self.op_with([Roundps, Roundpd][double], inputs, if mode == 0 { 4 } else { mode as u8 | 8 }));
+                let mode =
+                    [Rint, Floor, Ceil, FTrunc].iter().position(|&rounding| rounding == opcode).filter(|_| self.v3)?;
+                return Some(self.op_with(
+                    [Roundps, Roundpd][double],
+                    inputs,
+                    if mode == 0 { 4 } else { mode as u8 | 8 },
+                ));
             }
         };
         Some(self.op(mnemonics[double], inputs))
@@ -185,7 +192,8 @@ impl Machine<'_, '_> {
     fn multiply(&mut self, bits: u32, x: Value, y: Value) -> Value {
         match bits {
             8 => {
-                let (even, odd_x, odd_y) = (self.op(Pmullw, &[x, y]), self.shift_by(LShr, 16, x, 8), self.op_bits(Pand, y, 16, 0xff00));
+                let (even, odd_x, odd_y) =
+                    (self.op(Pmullw, &[x, y]), self.shift_by(LShr, 16, x, 8), self.op_bits(Pand, y, 16, 0xff00));
                 let both = [self.op_bits(Pand, even, 16, 0xff), self.op(Pmullw, &[odd_x, odd_y])];
                 self.op(Por, &both)
             }
@@ -263,12 +271,15 @@ impl Machine<'_, '_> {
 
     fn swap_bytes(&mut self, bits: u32, mut x: Value) -> Value {
         if self.v3 {
-            let order: Vec<u8> = (0..if self.is_wide(x) { 32 } else { 16 }).map(|at| (at % 16) ^ (bits / 8 - 1) as u8).collect();
+            let order: Vec<u8> =
+                (0..if self.is_wide(x) { 32 } else { 16 }).map(|at| (at % 16) ^ (bits / 8 - 1) as u8).collect();
             let order = self.constant(&order);
             return self.op(Pshufb, &[x, order]);
         }
         if bits > 16 {
-            x = [Pshuflw, Pshufhw].into_iter().fold(x, |x, half| self.op_with(half, &[x], if bits == 32 { 0xb1 } else { 0x1b }));
+            x = [Pshuflw, Pshufhw]
+                .into_iter()
+                .fold(x, |x, half| self.op_with(half, &[x], if bits == 32 { 0xb1 } else { 0x1b }));
         }
         let both = [Shl, LShr].map(|opcode| self.shift_by(opcode, 16, x, 8));
         self.op(Por, &both)

@@ -26,7 +26,10 @@ impl Vectors {
         let (from, bits) = (func.ty(source), to.element_bits());
         if is_mask(from) && is_packed(to) && matches!(opcode, ZExt | SExt) {
             let mask = self.parts(m, source, to).into_iter();
-            return Some((to, mask.map(|mask| if opcode == ZExt { m.op_bits(Pand, mask, bits, 1) } else { mask }).collect()));
+            return Some((
+                to,
+                mask.map(|mask| if opcode == ZExt { m.op_bits(Pand, mask, bits, 1) } else { mask }).collect(),
+            ));
         }
         if !is_packed(from) || !is_packed(to) && !(is_mask(to) && opcode == Trunc) {
             return None;
@@ -35,7 +38,8 @@ impl Vectors {
             let [x, y] = inputs.map(|input| self.parts(m, input, to));
             return Some((to, x.into_iter().zip(y).map(|(x, y)| m.op(mnemonic, &[x, y])).collect()));
         }
-        let (source, narrowing) = if opcode == Trunc { narrowing(func, source, bits, self.v3) } else { (source, Narrowing::Wrap) };
+        let (source, narrowing) =
+            if opcode == Trunc { narrowing(func, source, bits, self.v3) } else { (source, Narrowing::Wrap) };
         let parts = self.parts(m, source, from);
         let parts = match (opcode, from.element_bits(), bits) {
             (Trunc, width, 1) => {
@@ -88,14 +92,15 @@ fn narrowing(func: &Function, value: Value, bits: u32, v3: bool) -> (Value, Narr
         return (value, Narrowing::Wrap);
     }
     let choices = [(Narrowing::Signed, -1 << (bits - 1)), (Narrowing::Unsigned, 0)];
-    let found = choices.into_iter().filter(|&(_, least)| least != 0 || v3 || bits == 8).find_map(|(narrowing, least)| {
-        let limits = [(SMax, least), (SMin, least + (1 << bits) - 1)];
-        let clamped = |[outer, inner]: [(Opcode, i128); 2]| {
-            with_constant(func, with_constant(func, value, outer.0, outer.1)?, inner.0, inner.1)
-        };
-        let in_range = || fits(func, value, bits, least != 0).then_some(value);
-        Some((clamped(limits).or_else(|| clamped([limits[1], limits[0]])).or_else(in_range)?, narrowing))
-    });
+    let found =
+        choices.into_iter().filter(|&(_, least)| least != 0 || v3 || bits == 8).find_map(|(narrowing, least)| {
+            let limits = [(SMax, least), (SMin, least + (1 << bits) - 1)];
+            let clamped = |[outer, inner]: [(Opcode, i128); 2]| {
+                with_constant(func, with_constant(func, value, outer.0, outer.1)?, inner.0, inner.1)
+            };
+            let in_range = || fits(func, value, bits, least != 0).then_some(value);
+            Some((clamped(limits).or_else(|| clamped([limits[1], limits[0]])).or_else(in_range)?, narrowing))
+        });
     found.unwrap_or((value, Narrowing::Wrap))
 }
 
@@ -160,7 +165,9 @@ impl Machine<'_, '_> {
                     *part = self.bring_into_range(*part, width, bits, narrowing);
                 }
             }
-            if let [whole] = parts[..] && self.is_wide(whole) {
+            if let [whole] = parts[..]
+                && self.is_wide(whole)
+            {
                 parts = [false, true].map(|high| self.half(whole, high)).into();
             }
             let unsigned = narrowing == Narrowing::Unsigned && width == 2 * bits;

@@ -17,13 +17,24 @@ pub(in crate::legalize) fn has_expansion(func: &Function, op: Op, level: Level) 
             32 => opcode == FpToUi && bits == 32,
             to => to < 32,
         },
-        SMin | SMax => if v3 { bits == 64 } else { bits != 16 },
-        UMin | UMax => if v3 { bits == 64 } else { bits != 8 },
+        SMin | SMax => {
+            if v3 {
+                bits == 64
+            } else {
+                bits != 16
+            }
+        }
+        UMin | UMax => {
+            if v3 {
+                bits == 64
+            } else {
+                bits != 8
+            }
+        }
         Abs => !v3 || bits == 64,
         SAddSat | UAddSat | SSubSat | USubSat => bits > 16,
-        UDiv | URem | SDiv | SRem => {
-            uniform(func, func.operand(op, 1)).is_some_and(|divisor| divisor.is_power_of_two() || divisor != 0 && bits < 64)
-        }
+        UDiv | URem | SDiv | SRem => uniform(func, func.operand(op, 1))
+            .is_some_and(|divisor| divisor.is_power_of_two() || divisor != 0 && bits < 64),
         SMulHigh if bits == 32 => !v3,
         UMulOverflow | SMulOverflow => bits < 64,
         Ctpop | Ctlz | Cttz | BitReverse | Fshl | Fshr | MinNum | MaxNum => true,
@@ -38,7 +49,8 @@ pub(in crate::legalize) fn is_better_widened(func: &Function, op: Op, level: Lev
     match func.opcode(op) {
         Shl | LShr | AShr => {
             let amount = func.operand(op, 1);
-            let same_in_all_lanes = uniform(func, amount).is_some() || bits == 16 && func.defined_by(amount, Splat).is_some();
+            let same_in_all_lanes =
+                uniform(func, amount).is_some() || bits == 16 && func.defined_by(amount, Splat).is_some();
             level >= Level::V3 && bits < 32 && !same_in_all_lanes
         }
         UMulHigh | SMulHigh => bits == 8,
@@ -61,7 +73,11 @@ pub(in crate::legalize) fn expand_reduction(b: &mut Builder, op: Op) -> Value {
     let (ty, flags) = (b.func.ty(vector), b.func.flags(op));
     if is_mask(ty) && matches!(opcode, And | Or) && ty.lanes() <= 64 {
         let bits = b.cast(Bitcast, vector, Type::int(ty.lanes()));
-        return if opcode == Or { b.test_bits(IntPredicate::Ne, bits, 0) } else { b.test_bits(IntPredicate::Eq, bits, !0) };
+        return if opcode == Or {
+            b.test_bits(IntPredicate::Ne, bits, 0)
+        } else {
+            b.test_bits(IntPredicate::Eq, bits, !0)
+        };
     }
     if is_mask(ty) {
         vector = b.cast(SExt, vector, with_bits(ty, 8));

@@ -148,7 +148,9 @@ impl Vectors {
         let ty = m.b.func.ty(bytes);
         let sums: Parts = self.parts(m, bytes, ty).into_iter().map(|part| m.op_bits(Psadbw, part, 8, 0)).collect();
         let mut sum = sums.into_iter().reduce(|x, y| m.op(Paddq, &[x, y])).expect("a vector has parts");
-        for offset in [16, 8].into_iter().filter(|&offset| offset < m.register_bytes(ty).min(ty.bytes())).collect::<Vec<_>>() {
+        for offset in
+            [16, 8].into_iter().filter(|&offset| offset < m.register_bytes(ty).min(ty.bytes())).collect::<Vec<_>>()
+        {
             let halves = [0, offset].map(|offset| m.bytes_from(&[sum], offset));
             sum = m.op(Paddq, &halves);
         }
@@ -162,7 +164,9 @@ impl Vectors {
         let (from, to) = (m.b.func.ty(source), m.b.func.ty(result));
         match (from.is_vector(), to.is_vector()) {
             (true, true) if is_packed(from) && is_packed(to) => self.set(result, to, self.parts(m, source, from)),
-            (false, true) if is_packed(from) && is_packed(to) => self.set(result, to, smallvec![m.register_with(source)]),
+            (false, true) if is_packed(from) && is_packed(to) => {
+                self.set(result, to, smallvec![m.register_with(source)])
+            }
             (true, false) if is_packed(from) && is_packed(to) => {
                 let parts = self.parts(m, source, from);
                 let scalar = m.scalar_at(&parts, 0, to);
@@ -199,7 +203,11 @@ impl Vectors {
             return (0..ty.bytes()).step_by(word.bytes() as usize).map(|at| m.scalar_at(&parts, at, word)).collect();
         }
         let lanes = self.scalars(m, value).into_iter();
-        lanes.map(|lane| if ty.element().is_int() { lane } else { m.b.cast(Bitcast, lane, Type::int(ty.element_bits())) }).collect()
+        lanes
+            .map(
+                |lane| if ty.element().is_int() { lane } else { m.b.cast(Bitcast, lane, Type::int(ty.element_bits())) },
+            )
+            .collect()
     }
 
     fn mask_words(&self, m: &mut Machine, mask: Value) -> Vec<Value> {
@@ -207,7 +215,8 @@ impl Vectors {
         if layout.element_bits() == 16 {
             layout = with_bits(layout, 8);
         }
-        let (mnemonic, per_part) = (by_width(layout.element_bits(), [Pmovmskb, Pmovmskb, Movmskps, Movmskpd]), lanes_per_part(m, layout));
+        let (mnemonic, per_part) =
+            (by_width(layout.element_bits(), [Pmovmskb, Pmovmskb, Movmskps, Movmskpd]), lanes_per_part(m, layout));
         let words = self.parts(m, mask, layout).into_iter().zip((0..).step_by(per_part)).map(|(part, first)| {
             let signs = m.emit(mnemonic, m.is_wide(part), None, &[part], Type::I32);
             m.b.fit(signs, (layout.lanes() - first).min(per_part as u32), false)
@@ -225,7 +234,9 @@ impl Vectors {
             return self.set(result, ty, m.build(word.vector(lanes.len() as u32), &lanes));
         }
         let lanes = regroup(m.b, words, vec![ty.element_bits(); ty.lanes() as usize]).into_iter();
-        let lanes: Vec<_> = lanes.map(|lane| Some(if ty.element().is_int() { lane } else { m.b.cast(Bitcast, lane, ty.element()) })).collect();
+        let lanes: Vec<_> = lanes
+            .map(|lane| Some(if ty.element().is_int() { lane } else { m.b.cast(Bitcast, lane, ty.element()) }))
+            .collect();
         self.set_scalars(m, result, &lanes);
     }
 }

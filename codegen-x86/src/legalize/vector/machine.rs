@@ -33,7 +33,14 @@ impl Machine<'_, '_> {
         if self.v3 && layout.bytes() > 16 { 32 } else { 16 }
     }
 
-    pub(super) fn emit(&mut self, mnemonic: Mnemonic, wide: bool, immediate: Option<u8>, operands: &[Value], ty: Type) -> Value {
+    pub(super) fn emit(
+        &mut self,
+        mnemonic: Mnemonic,
+        wide: bool,
+        immediate: Option<u8>,
+        operands: &[Value],
+        ty: Type,
+    ) -> Value {
         self.b.value(Opcode::Dialect, Simd { mnemonic, wide, immediate }.attr(), operands, ty)
     }
 
@@ -258,7 +265,8 @@ impl Machine<'_, '_> {
         };
         for (index, &lane) in (0..).zip(lanes).skip(1) {
             if let Some(scalar) = lane {
-                register = self.op_with(insert, &[register, scalar], if insert == Insertps { index << 4 } else { index });
+                register =
+                    self.op_with(insert, &[register, scalar], if insert == Insertps { index << 4 } else { index });
             }
         }
         register

@@ -25,7 +25,8 @@ impl Vectors {
         let result = m.b.func.result(op);
         let ty = m.b.func.ty(result);
         if !is_packed(ty) {
-            let words: Vec<Value> = words(ty).map(|(offset, bits)| load_piece(m.b, op, offset, Type::int(bits))).collect();
+            let words: Vec<Value> =
+                words(ty).map(|(offset, bits)| load_piece(m.b, op, offset, Type::int(bits))).collect();
             return self.set_words(m, result, &words);
         }
         let (offsets, piece) = pieces(m, ty);
@@ -94,7 +95,8 @@ impl Vectors {
                 m.b.op(Opcode::Dialect, store.attr(), &[address, mask, part], &[]);
             }
         } else {
-            let load = |place: &[Value; 2]| m.emit([Vpmaskmovd, Vpmaskmovq][double], wide, None, place, register_type(wide));
+            let load =
+                |place: &[Value; 2]| m.emit([Vpmaskmovd, Vpmaskmovq][double], wide, None, place, register_type(wide));
             self.set(value, ty, places.iter().map(load).collect::<Parts>());
         }
     }

@@ -14,7 +14,6 @@ mod shuffle;
 
 pub(super) use expansion::{expand_reduction, has_expansion, is_better_widened};
 
-
 use super::parts::{self, Lowering, Parts};
 use super::simd::Mnemonic::{Pmaddwd, Psadbw};
 use hopt_ir::Opcode::*;
@@ -101,7 +100,9 @@ impl Lowering for Vectors {
                 let parts = x.into_iter().zip(y).map(|(x, y)| m.op(mnemonic, &[x, y])).collect();
                 self.set(result, m.b.func.ty(result), parts);
             }
-            opcode if matches!(opcode.shape(), Shape::Other | Shape::Terminator) && !matches!(opcode, Select | PtrAdd) => {
+            opcode
+                if matches!(opcode.shape(), Shape::Other | Shape::Terminator) && !matches!(opcode, Select | PtrAdd) =>
+            {
                 return false;
             }
             _ => match self.packed(m, op, &operands) {

@@ -4,7 +4,7 @@ use super::super::parts::{Lowering, Parts};
 use super::super::simd::Mnemonic::*;
 use super::machine::{Machine, YMM, by_width, register_type};
 use super::{Vectors, is_packed};
-use hopt_ir::{Attr, Opcode, Op, Value};
+use hopt_ir::{Attr, Op, Opcode, Value};
 use smallvec::SmallVec;
 
 /// Where each byte of a register comes from: a register and a position in it. None is arbitrary.
@@ -47,7 +47,9 @@ fn follows(picks: &Picks, wanted: impl Fn(usize) -> (Value, usize)) -> bool {
 fn elements(picks: &Picks, size: usize) -> Option<Vec<Option<(Value, usize)>>> {
     let element = |bytes: &Picks| match bytes.iter().enumerate().find_map(|(at, pick)| Some((at, (*pick)?))) {
         None => Some(None),
-        Some((_, (source, from))) => follows(bytes, |at| (source, from / size * size + at)).then_some(Some((source, from / size))),
+        Some((_, (source, from))) => {
+            follows(bytes, |at| (source, from / size * size + at)).then_some(Some((source, from / size)))
+        }
     };
     picks.chunks(size).map(element).collect()
 }
@@ -99,9 +101,8 @@ impl Machine<'_, '_> {
             _ => {}
         }
         let last = *used.last()?;
-        let [others, own] = [false, true].map(|wanted| {
-            picks.iter().map(|pick| pick.filter(|pick| (pick.0 == last) == wanted)).collect::<Vec<_>>()
-        });
+        let [others, own] = [false, true]
+            .map(|wanted| picks.iter().map(|pick| pick.filter(|pick| (pick.0 == last) == wanted)).collect::<Vec<_>>());
         let (others, own) = (self.shuffle(&others)?, self.shuffle(&own)?);
         Some(self.merge(others, own, &picks.iter().map(|pick| Some((*pick)?.0 == last)).collect::<Vec<_>>()))
     }
@@ -113,7 +114,8 @@ impl Machine<'_, '_> {
             let (key, from) = if picks.len() == 32 { ((source, 0), from) } else { ((source, from / 16), from % 16) };
             let known = resized.iter().find(|known| known.0 == key).map(|known| known.1);
             let register = known.unwrap_or_else(|| {
-                let register = if picks.len() == 32 { self.reinterpret(source, YMM) } else { self.half(source, key.1 == 1) };
+                let register =
+                    if picks.len() == 32 { self.reinterpret(source, YMM) } else { self.half(source, key.1 == 1) };
                 resized.push((key, register));
                 register
             });
@@ -151,7 +153,8 @@ impl Machine<'_, '_> {
         // A table reaches only its own half, so the other bytes come from a copy with the halves exchanged.
         let lookups = [false, true].into_iter().filter_map(|crossing| {
             let own = |entry| (crosses(entry) == crossing).then_some(*entry.1).flatten();
-            let table: Vec<u8> = picks.iter().enumerate().map(|entry| own(entry).map_or(0x80, |pick| pick.1 as u8 % 16)).collect();
+            let table: Vec<u8> =
+                picks.iter().enumerate().map(|entry| own(entry).map_or(0x80, |pick| pick.1 as u8 % 16)).collect();
             table.iter().any(|&entry| entry != 0x80).then(|| {
                 let bytes = if crossing { self.op_with(Vpermq, &[source], 0x4e) } else { source };
                 let table = self.constant(&table);
@@ -208,7 +211,9 @@ impl Machine<'_, '_> {
                 let packed = self.alternate_elements(pair, size, second == 1);
                 return Some(if length == 32 { self.op_with(Vpermq, &[packed], 0xd8) } else { packed });
             }
-            if length == 32 && follows(picks, |at| (pair[at / size % 2], 16 * second + at / size / 2 * size + at % size)) {
+            if length == 32
+                && follows(picks, |at| (pair[at / size % 2], 16 * second + at / size / 2 * size + at % size))
+            {
                 let spread = pair.map(|source| self.op_with(Vpermq, &[source], 0xd8));
                 return Some(self.interleave(spread, size, second));
             }
@@ -228,7 +233,8 @@ impl Machine<'_, '_> {
         if let Some(words) = elements(local, 4).filter(from_both) {
             return Some(self.op_with(Shufps, &pair, selector(&words)));
         }
-        let skipped = (1..16).find(|skipped| self.v3 && follows(local, |at| (pair[(at + skipped) / 16], (at + skipped) % 16)))?;
+        let skipped =
+            (1..16).find(|skipped| self.v3 && follows(local, |at| (pair[(at + skipped) / 16], (at + skipped) % 16)))?;
         Some(self.op_with(Palignr, &[pair[1], pair[0]], skipped as u8))
     }
 
@@ -263,8 +269,10 @@ impl Machine<'_, '_> {
             return second;
         }
         let wide = self.is_wide(first) || self.is_wide(second);
-        let is_even = |size| wanted.chunks(size).all(|bytes| !bytes.contains(&Some(true)) || !bytes.contains(&Some(false)));
-        let bits = |size| wanted.chunks(size).rev().fold(0, |bits, bytes| bits << 1 | u8::from(bytes.contains(&Some(true))));
+        let is_even =
+            |size| wanted.chunks(size).all(|bytes| !bytes.contains(&Some(true)) || !bytes.contains(&Some(false)));
+        let bits =
+            |size| wanted.chunks(size).rev().fold(0, |bits, bytes| bits << 1 | u8::from(bytes.contains(&Some(true))));
         if self.v3 && is_even(4) {
             self.op_with(Vpblendd, &[first, second], bits(4))
         } else if self.v3 && !wide && is_even(2) {
@@ -272,7 +280,8 @@ impl Machine<'_, '_> {
         } else if !self.v3 && is_even(8) {
             self.op_with(Shufpd, &if bits(8) == 1 { [second, first] } else { [first, second] }, 2)
         } else {
-            let mask = (0..if wide { 32 } else { 16 }).map(|at| if wanted.get(at) == Some(&Some(true)) { 0xff } else { 0 });
+            let mask =
+                (0..if wide { 32 } else { 16 }).map(|at| if wanted.get(at) == Some(&Some(true)) { 0xff } else { 0 });
             let mask = self.constant(&mask.collect::<Vec<_>>());
             self.blend(8, mask, second, first)
         }

@@ -42,7 +42,8 @@ pub(crate) fn run(args: &Args) -> Outcome {
         let level = if index & 1 == 0 { Level::Baseline } else { hopt_codegen_x86::host_level() };
         let build = Build { level, optimization: if index & 2 == 0 { "-O2" } else { "-O0" } };
         let suspects = build.failures(seeds, &hcc, gcc)?;
-        let (peers_differ, unlike_clang) = (build.failures(&suspects, clang, gcc)?, build.failures(&suspects, &hcc, clang)?);
+        let (peers_differ, unlike_clang) =
+            (build.failures(&suspects, clang, gcc)?, build.failures(&suspects, &hcc, clang)?);
         let is_wrong = |seed: &&u64| !peers_differ.contains(seed) || unlike_clang.contains(seed);
         let wrong: Vec<u64> = suspects.iter().filter(is_wrong).copied().collect();
         disputed.fetch_add(suspects.len() - wrong.len(), Ordering::Relaxed);
@@ -53,7 +54,10 @@ pub(crate) fn run(args: &Args) -> Outcome {
         Err(format!("{}: signatures {wrong:?} at {} -march={level}", kept.display(), build.optimization).into())
     })?;
     let disputed = disputed.into_inner();
-    println!("{} signatures agree with gcc; {disputed} more agree with clang, which differs from gcc", seeds.len() - disputed);
+    println!(
+        "{} signatures agree with gcc; {disputed} more agree with clang, which differs from gcc",
+        seeds.len() - disputed
+    );
     Ok(())
 }
 

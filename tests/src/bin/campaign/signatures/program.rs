@@ -32,7 +32,8 @@ pub(super) fn source(seeds: &[u64], widest_vector: u32) -> String {
 }
 
 fn declare(sample: &Sample, name: &str) -> String {
-    let assignments: String = sample.leaves.iter().map(|leaf| format!(" {} = {};", leaf.of(name), leaf.value)).collect();
+    let assignments: String =
+        sample.leaves.iter().map(|leaf| format!(" {} = {};", leaf.of(name), leaf.value)).collect();
     format!("  {} {name};{assignments}\n", sample.ty)
 }
 
@@ -49,16 +50,21 @@ fn signature(seed: u64, widest_vector: u32) -> String {
     let arguments: Vec<(Sample, String)> = arguments.collect();
     let result = types.sample(6, false);
 
-    let mut params: Vec<String> = arguments[..named].iter().map(|(sample, name)| format!("{} {name}", sample.ty)).collect();
+    let mut params: Vec<String> =
+        arguments[..named].iter().map(|(sample, name)| format!("{} {name}", sample.ty)).collect();
     let mut fetches = String::new();
     if named < arguments.len() {
         params.push("...".into());
         fetches = format!("  va_list rest;\n  va_start(rest, a{});\n", named - 1);
-        fetches.extend(arguments[named..].iter().map(|(Sample { ty, .. }, name)| format!("  {ty} {name} = va_arg(rest, {ty});\n")));
+        fetches.extend(
+            arguments[named..].iter().map(|(Sample { ty, .. }, name)| format!("  {ty} {name} = va_arg(rest, {ty});\n")),
+        );
         fetches += "  va_end(rest);\n";
     }
     let head = |side: &str| format!("{} NAME({side}, _callee{seed})({})", result.ty, params.join(", "));
-    let each = |line: fn(&Sample, &str) -> String| arguments.iter().map(|(sample, name)| line(sample, name)).collect::<String>();
+    let each = |line: fn(&Sample, &str) -> String| {
+        arguments.iter().map(|(sample, name)| line(sample, name)).collect::<String>()
+    };
     let names: Vec<&str> = arguments.iter().map(|argument| argument.1.as_str()).collect();
     format!(
         "\n{}{};\n{} {{\n{fetches}{}{}  return r;\n}}\n\

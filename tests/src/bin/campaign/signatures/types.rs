@@ -18,7 +18,8 @@ const INTEGERS: [(&str, u32); 10] = [
     ("unsigned __int128", 128),
 ];
 const FLOATS: [&str; 6] = ["float", "float", "double", "double", "long double", "__float128"];
-const LANES: [(&str, u32); 6] = [("signed char", 1), ("short", 2), ("int", 4), ("long", 8), ("float", 4), ("double", 8)];
+const LANES: [(&str, u32); 6] =
+    [("signed char", 1), ("short", 2), ("int", 4), ("long", 8), ("float", 4), ("double", 8)];
 
 /// A type, and the scalars that make up its value.
 pub(super) struct Sample {
@@ -83,14 +84,19 @@ impl Types {
             2 | 3 => scalar(self.pick(&FLOATS), self.number()),
             4 if self.below(3) == 0 => scalar("void *", self.integer("void *", 64)),
             4 => {
-                let leaves = ["__real__ ", "__imag__ "].map(|part| Leaf::new(part, String::new(), self.number())).into();
+                let leaves =
+                    ["__real__ ", "__imag__ "].map(|part| Leaf::new(part, String::new(), self.number())).into();
                 Sample { ty: format!("_Complex {}", self.pick(&FLOATS[..5])), leaves }
             }
             5 => {
                 let (lane, size) = self.pick(&LANES);
                 let bytes = self.pick(&[4, 8, 16, 16, self.widest_vector]).max(2 * size);
-                let leaves = (0..bytes / size).map(|at| Leaf::new("", format!("[{at}]"), format!("{}", self.below(250) as i32 - 125)));
-                Sample { leaves: leaves.collect(), ty: self.define(&format!("{lane} __attribute__((vector_size({bytes})))")) }
+                let leaves = (0..bytes / size)
+                    .map(|at| Leaf::new("", format!("[{at}]"), format!("{}", self.below(250) as i32 - 125)));
+                Sample {
+                    leaves: leaves.collect(),
+                    ty: self.define(&format!("{lane} __attribute__((vector_size({bytes})))")),
+                }
             }
             _ => self.aggregate(depth),
         }
@@ -133,7 +139,10 @@ impl Types {
             2 => format!("__attribute__((aligned({}))) ", self.pick(&[16, 16, 32, 64])),
             _ => String::new(),
         };
-        Sample { ty: self.define(&format!("{} {attribute}{{ {members}}}", if is_union { "union" } else { "struct" })), leaves }
+        Sample {
+            ty: self.define(&format!("{} {attribute}{{ {members}}}", if is_union { "union" } else { "struct" })),
+            leaves,
+        }
     }
 
     fn member(&mut self, name: &str, depth: u32) -> (String, Vec<Leaf>) {
