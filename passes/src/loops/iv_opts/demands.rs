@@ -79,6 +79,7 @@ impl Demands {
         let moves = |value| scev.affine_value(value, site.lp).filter(|affine| affine.step != 0.into());
         let counter = |carried: Carried| {
             let (affine, increments) = (moves(carried.current)?, scev.increments(carried, site.lp)?);
+            increments.iter().all(|increment| site.is_invariant(func, increment.amount)).then_some(())?;
             Some(Counter { carried, affine, increments: increments.iter().map(|increment| increment.op).collect() })
         };
         let counters: Vec<Counter> =

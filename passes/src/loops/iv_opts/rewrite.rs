@@ -43,13 +43,14 @@ pub(super) fn rewrite(
 
 /// Erases the old arithmetic, so that the loop around this one does not count it.
 fn erase_unused(func: &mut Function, demands: &Demands, solution: &Solution) {
+    for (_, counter) in demands.counters.iter().enumerate().filter(|(index, _)| solution.counters & 1 << index == 0) {
+        let ops = counter.increments.iter().copied().chain(func.def_op(counter.carried.current));
+        ops.for_each(|op| func.erase_op(op));
+    }
     for &value in demands.affine.keys().rev() {
-        if let Some(op) = func.def_op(value).filter(|_| !func.is_used(value)) {
+        if let Some(op) = func.def_op(value).filter(|&op| func.is_live(op) && !func.is_used(value)) {
             func.erase_op(op);
         }
-    }
-    for (_, counter) in demands.counters.iter().enumerate().filter(|(index, _)| solution.counters & 1 << index == 0) {
-        counter.increments.iter().copied().chain(func.def_op(counter.carried.current)).for_each(|op| func.erase_op(op));
     }
 }
 
