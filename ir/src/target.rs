@@ -15,6 +15,54 @@ keywords! {
     }
 }
 
+/// What a core can do in a cycle, and what delays it. Every cost model reads this one table.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Costs {
+    /// Operations of any kind in a cycle.
+    pub ops_per_cycle: f64,
+    /// Loads in a cycle.
+    pub loads_per_cycle: f64,
+    /// Stores in a cycle.
+    pub stores_per_cycle: f64,
+    /// Floating-point and vector operations in a cycle.
+    pub vector_ops_per_cycle: f64,
+    /// The cycles of a taken branch, which no iteration can beat.
+    pub taken_branch: f64,
+    /// The cycles lost to a mispredicted branch.
+    pub branch_miss: f64,
+    /// The cycles from an address to its loaded value.
+    pub load_latency: f64,
+    /// The cycles from the operands of an integer product to its result.
+    pub multiply_latency: f64,
+    /// The cycles from the operands of a floating-point sum or product to its result.
+    pub float_latency: f64,
+    /// The cycles between two integer divisions.
+    pub divide: f64,
+    /// The cycles between two floating-point divisions or square roots.
+    pub float_divide: f64,
+    /// The cycles between two masked stores.
+    pub masked_store: f64,
+    /// The cycles that a load waits for a store that cannot be forwarded to it.
+    pub forwarding_stall: f64,
+}
+
+static COSTS: Costs = Costs {
+    ops_per_cycle: 4.5,
+    loads_per_cycle: 2.5,
+    stores_per_cycle: 1.5,
+    vector_ops_per_cycle: 3.0,
+    taken_branch: 1.0,
+    branch_miss: 20.0,
+    load_latency: 4.0,
+    multiply_latency: 3.0,
+    float_latency: 3.0,
+    divide: 7.0,
+    float_divide: 4.0,
+    masked_store: 6.0,
+    forwarding_stall: 19.0,
+};
+
 /// The machine that code is optimized for.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -27,6 +75,11 @@ impl Target {
     /// A typical machine of that level.
     pub fn new(level: Level) -> Self {
         Self { level }
+    }
+
+    /// The speeds of its operations.
+    pub fn costs(&self) -> &Costs {
+        &COSTS
     }
 
     /// The bytes in the widest vector register.

@@ -11,6 +11,7 @@ pub mod profile;
 mod scalar;
 mod ssa;
 mod table;
+mod vector;
 mod whole_program;
 
 pub use manager::{

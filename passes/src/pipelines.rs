@@ -61,6 +61,50 @@ const INLINE: &str = "global-opt,infer-effects,gvn,simplify,inline,global-dce,gl
     simplify,simplify-cfg{form-selects=false},gvn,ranges,simplify,thread-jumps";
 /// Follows every transform that copies code. It costs little on a function that has not changed.
 const CLEAN_UP: &str = "simplify,simplify-cfg,gvn,ranges,simplify,simplify-cfg,dse,dce";
+/// Rotates loops, takes out what is invariant, and gives them 64-bit counters.
+const NORMALIZE_LOOPS: &str = "copy-header,simplify,simplify-cfg,licm,iv-canon,simplify,gvn,simplify-cfg,dce";
+/// Fits the loops to the machine, after which their addresses are no longer easy to analyse.
+const FINISH: &str = "licm,iv-opts,dce,simplify-cfg";
+
+/// The loop passes of `-O2` and `-O3`. Those that decide a loop's shape all ask the one cost model.
+fn loop_optimizer(options: &PipelineOptions) -> String {
+    let when = |wanted: bool, passes: &str| if wanted { passes.to_owned() } else { String::new() };
+    let (vectorize, unroll) = (options.vectorize, options.unroll_loops);
+    let model = format!("cost-model,may-vectorize={vectorize}");
+    let peel_complete = format!("peel-complete{{{model}}}");
+    let is_o3 = options.level >= OptLevel::O3;
+    let passes = [
+        NORMALIZE_LOOPS,
+        &peel_complete,
+        &when(
+            options.version_loops_using_histograms,
+            &format!("version-hist{{{model},may-unroll={unroll},max-version-counts=3}}"),
+        ),
+        CLEAN_UP,
+        &peel_complete,
+        "sroa",
+        CLEAN_UP,
+        "licm,version-licm,version-stride,licm,unswitch",
+        &when(is_o3, "split"),
+        CLEAN_UP,
+        "iv-canon,scev-const,loop-idiom,simplify,simplify-cfg,dce",
+        &when(options.use_histograms_in_peeling, &format!("peel-hist{{{model},may-unroll={unroll}}}")),
+        &when(vectorize, &format!("vectorize{{may-unroll={unroll}}}")),
+        &when(
+            options.peel_loops_without_histogram,
+            &format!("peel{{only-without-histogram={}}}", options.use_histograms_in_peeling),
+        ),
+        "sccp",
+        CLEAN_UP,
+        "peel-complete,predcom",
+        &when(is_o3, "prefetch"),
+        &when(unroll, "unroll"),
+        "lower-guards,sroa",
+        CLEAN_UP,
+        "thread-jumps",
+    ];
+    joined(&passes)
+}
 
 impl Pipeline {
     /// The passes that come before instrumentation, and before a profile is attached, at every level.
@@ -70,9 +114,12 @@ impl Pipeline {
 
     /// The passes that follow [`Self::preparation`] and any profiling.
     pub fn optimization(options: &PipelineOptions) -> Self {
-        let from = |level, passes| if options.level >= level { passes } else { "" };
-        let inline = if options.level == OptLevel::O0 { ALWAYS_INLINE } else { INLINE };
-        built_in(&[inline, from(OptLevel::O1, CLEAN_UP)])
+        match options.level {
+            OptLevel::O0 => built_in(&[ALWAYS_INLINE]),
+            OptLevel::O1 => built_in(&[INLINE, CLEAN_UP]),
+            OptLevel::Os => built_in(&[INLINE, CLEAN_UP, NORMALIZE_LOOPS, "scev-const,loop-idiom", CLEAN_UP, FINISH]),
+            OptLevel::O2 | OptLevel::O3 => built_in(&[INLINE, CLEAN_UP, &loop_optimizer(options), FINISH]),
+        }
     }
 
     /// The whole pipeline for a build that neither records a profile nor reads one from a file.
@@ -83,7 +130,10 @@ impl Pipeline {
     }
 }
 
+fn joined(parts: &[&str]) -> String {
+    parts.iter().copied().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(",")
+}
+
 fn built_in(parts: &[&str]) -> Pipeline {
-    let parts: Vec<&str> = parts.iter().copied().filter(|part| !part.is_empty()).collect();
-    Pipeline::parse(&parts.join(",")).expect("the standard pipelines name built-in passes")
+    Pipeline::parse(&joined(parts)).expect("the standard pipelines name built-in passes")
 }

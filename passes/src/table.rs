@@ -1,7 +1,7 @@
 //! Every built-in pass.
 
 use crate::manager::FORCE;
-use crate::{Pass, analysis, loops, profile, scalar, whole_program};
+use crate::{Pass, analysis, loops, profile, scalar, vector, whole_program};
 
 /// The built-in passes, in the order in which `--list-passes` shows them.
 #[rustfmt::skip]
@@ -29,6 +29,13 @@ pub static PASSES: &[Pass] = &[
     Pass::module("lower-prof", profile::lower::run, "turn the `prof.*` operations into plain code").with(profile::lower::PARAMETERS).required(),
 
     // Loop transforms.
+    Pass::function("copy-header", loops::copy_header::run, "test in front of each loop and at its bottom, instead of at its top").with(loops::copy_header::PARAMETERS),
+    Pass::function("peel", loops::peel::by_mean::run, "peel as many iterations as each loop runs on average").with(loops::peel::by_mean::PARAMETERS).needing_profile(),
+    Pass::function("peel-hist", loops::peel::by_histogram::run, "peel each loop up to the knee of its histogram").with(loops::peel::by_histogram::PARAMETERS).needing_profile(),
+    Pass::function("peel-complete", loops::peel::complete::run, "replace loops with small known counts by copies of their bodies").with(loops::peel::complete::PARAMETERS),
+    Pass::function("version-hist", loops::version_hist::run, "give dominant counts straight-line code, under a test of the count").with(loops::version_hist::PARAMETERS).needing_profile(),
+    Pass::function("unroll", loops::unroll::run, "run several bodies in each iteration").with(loops::unroll::PARAMETERS),
+    Pass::function("vectorize", vector::run, "run the iterations of innermost loops side by side").with(vector::PARAMETERS),
     Pass::function("licm", loops::licm::run, "hoist and sink invariant code, and keep memory cells in registers").with(&[&loops::licm::MAX_ACCESSES, &FORCE]),
     Pass::function("version-licm", loops::version_licm::run, "check at run time that invariant accesses overlap no others, and move them").with(loops::version_licm::PARAMETERS),
     Pass::function("iv-canon", loops::iv_canon::run, "widen and merge counters, and prove that they do not wrap"),
@@ -42,11 +49,13 @@ pub static PASSES: &[Pass] = &[
     Pass::function("iv-opts", loops::iv_opts::run, "choose the cheapest counters for addresses and exit tests").with(&[&loops::iv_opts::MAX_DEMANDS, &FORCE]),
 
     // Lowerings.
+    Pass::function("lower-guards", loops::lower_guards::run, "turn guards into ordinary conditions, to which nothing is added"),
     // The manager lowers for every pass that does not take regions, which leaves nothing for this one to do.
     Pass::function("lower-regions", |_, _| {}, "turn `for`, `while`, `if` and operations of dialects into a plain CFG").required(),
 
     // Listings.
     Pass::function("print-deps", analysis::dependence::print::run, "list the dependences through memory in each loop nest").taking_regions().required(),
     Pass::function("print-dom", analysis::print::dominators, "list the dominator and post-dominator trees").taking_regions().required(),
+    Pass::function("print-scev", analysis::print::evolutions, "list the trip counts of loops, and how their values evolve").taking_regions().required(),
     Pass::function("print-loops", analysis::print::loops, "list the loops, with their frequencies and histograms").taking_regions().required(),
 ];

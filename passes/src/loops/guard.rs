@@ -1,7 +1,8 @@
 //! Run-time predicates, and the one builder of the code that tests them.
 
-use crate::analysis::scev::{Affine, Comparison, Expander, Expr, Facts, Sign};
-use hopt_ir::{IntPredicate, Opcode, Value};
+use super::site::Site;
+use crate::analysis::scev::{Affine, Comparison, Expander, Expr, Facts, Scev, Sign};
+use hopt_ir::{Function, IntPredicate, Op, Opcode, Value};
 
 /// The addresses from `start` up to, and without, `end`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,4 +104,24 @@ pub(crate) fn build_checks(expander: &mut Expander<'_>, predicates: &[Predicate]
         all = all.into_iter().chain(any).reduce(|both, test| expander.builder.binary(Opcode::And, both, test));
     }
     all.unwrap_or_else(|| expander.builder.func.bool(true))
+}
+
+/// The predicates under which two accesses touch no common byte in iterations 0 to `count`.
+///
+/// There are none if an address is not affine, or if the two sweep the same array.
+pub(crate) fn disjoint_sweeps(
+    func: &Function,
+    site: Site<'_>,
+    scev: &Scev<'_>,
+    accesses: [Op; 2],
+    count: &Expr,
+) -> Option<Vec<Predicate>> {
+    let facts = scev.entry_facts(site.lp);
+    let [first, second] = accesses.map(|op| {
+        let (address, ty) = func.accessed(op)?;
+        Some(ByteRange::swept(&scev.affine_value(address, site.lp)?, ty.bytes(), count, &facts))
+    });
+    let ((first, first_bounds), (second, second_bounds)) = (first?, second?);
+    first.start.distance_from(&second.start).is_none().then_some(())?;
+    Some([first_bounds, second_bounds, vec![Predicate::Disjoint(first, second)]].concat())
 }

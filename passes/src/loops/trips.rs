@@ -1,9 +1,10 @@
 //! What is known or guessed about a loop's count, and keeping a loop's weights in line with it.
 
-use super::site::{Site, Verdict, require};
+use super::cost::COST_MODEL;
+use super::site::{Declined, Site, Verdict, require};
 use crate::{Context, Parameter};
 use hopt_ir::profile::{Bucket, Histogram};
-use hopt_ir::{Block, CloneMap, Edge, Function, Op};
+use hopt_ir::{Block, CloneMap, Edge, Function, LoopHints, Op};
 use smallvec::SmallVec;
 
 pub(crate) static MIN_HOT_COUNT: Parameter = Parameter::number(
@@ -44,6 +45,17 @@ impl Site<'_> {
         func.loop_attrs(self.header)?.trips.as_ref().filter(|trips| trips.entries() != 0)
     }
 
+    /// The histogram for a pass that needs one. In a pipeline, a build without a profile is worth no remark.
+    pub(crate) fn require_histogram(&self, func: &Function, cx: &Context<'_>) -> Verdict<Histogram> {
+        match (self.histogram(func), func.loop_attrs(self.header).and_then(|attrs| attrs.trips.as_ref())) {
+            (Some(trips), _) => Ok(trips.clone()),
+            _ if cx.is_forced() => Ok(self.trips(func).histogram),
+            (_, Some(_)) => Err("training never entered it".into()),
+            _ if cx.is_on(&COST_MODEL) => Err(Declined::SILENTLY),
+            _ => Err("it has no histogram".into()),
+        }
+    }
+
     /// The mean count by the edge counts, if training entered the loop.
     pub(crate) fn measured_mean(&self, func: &Function) -> Option<f64> {
         let is_counted =
@@ -55,12 +67,14 @@ impl Site<'_> {
 
     /// The best that is known of the loop's count.
     pub(crate) fn trips(&self, func: &Function) -> Trips {
+        let has_only_edge_counts =
+            func.entry_count().is_some() && func.loop_attrs(self.header).is_none_or(|attrs| attrs.trips.is_none());
         let scev = self.scev(func);
         let (histogram, evidence) = if let Some(count) = scev.constant_trip_count(self.lp) {
             (Histogram::constant(count, self.histogram(func).map_or(1, Histogram::entries)), Evidence::Proved)
         } else if let Some(histogram) = self.histogram(func) {
             (histogram.clone(), Evidence::Histogram)
-        } else if let Some(mean) = self.measured_mean(func).filter(|_| func.entry_count().is_some()) {
+        } else if let Some(mean) = self.measured_mean(func).filter(|_| has_only_edge_counts) {
             (Histogram::constant(mean.round() as u64, 1).approximate(), Evidence::Mean)
         } else {
             (guess(scev.max_trip_count(self.lp).unwrap_or(u64::MAX)), Evidence::Guess)
@@ -74,12 +88,13 @@ impl Site<'_> {
             Some(count) => count + 0.5 >= cx.param(&MIN_HOT_COUNT) as f64,
             None => !self.frequencies.is_cold(self.header) || self.histogram(func).is_some(),
         };
-        require(is_hot || cx.is_forced(), "the loop is cold")
+        // What peeling leaves of a hot loop may be hot on another input.
+        require(is_hot || self.hints(func).contains(LoopHints::PEELED) || cx.is_forced(), "the loop is cold")
     }
 }
 
 /// [`USUAL_COUNTS`], cut off at `max`.
-fn guess(max: u64) -> Histogram {
+pub(crate) fn guess(max: u64) -> Histogram {
     let reachable = USUAL_COUNTS.iter().filter(|range| range.0 <= max);
     let bucket = |&(low, high, share): &(u64, u64, f64)| Bucket {
         low,
@@ -112,6 +127,13 @@ pub(crate) fn weigh_branch(func: &mut Function, taken: Edge, share: f64, total: 
     func.set_weight(Edge { op: taken.op, index: 1 - taken.index }, Some((total - count) as u64));
 }
 
+/// Weighs a new branch by a prediction. Neither side is called dead, since another input may well take it.
+pub(crate) fn weigh_open_branch(func: &mut Function, taken: Edge, share: f64, runs: Option<f64>) {
+    let total = runs.unwrap_or(0.0).max(GUESSED_ENTRIES);
+    let least = 1.0 / total;
+    weigh_branch(func, taken, share.clamp(least, 1.0 - least), total);
+}
+
 /// The odds of a loop's exits before a transform, from which those of its copies are derived.
 pub(crate) struct ExitOdds {
     /// Each terminator that can leave the loop, with the probability of each edge and whether that leaves.
@@ -136,6 +158,9 @@ impl ExitOdds {
     /// Each exit's chance of not being taken is raised to one power, which keeps their order of likelihood.
     pub(crate) fn apply(&self, func: &mut Function, copy: &CloneMap, runs: f64, leaving: f64) {
         if runs <= 0.0 {
+            // Training says nothing of a copy that it would never have run.
+            let edges: Vec<Edge> = self.terminators.iter().flat_map(|exit| func.edges_of(copy.op(exit.0))).collect();
+            edges.into_iter().for_each(|edge| func.set_weight(edge, None));
             return;
         }
         let staying = (1.0 - leaving / runs).clamp(0.0, 1.0);

@@ -7,7 +7,7 @@
 use super::copy::{copy_loop, last_block, require_copyable, size};
 use super::guard::{ByteRange, Predicate, build_checks};
 use super::site::{Site, Verdict, require};
-use super::trips::{scale_histograms, weigh_branch};
+use super::trips::{scale_histograms, weigh_open_branch};
 use crate::analysis::scev::{Atom, Comparison, Expander, Expr, Scev, is_analysed};
 use crate::{Context, Parameter};
 use hopt_ir::{Block, Builder, CloneMap, Edge, Function, InsertPoint, LoopHints, Op, Opcode, Value};
@@ -20,8 +20,6 @@ pub(crate) static MAX_VERSIONED_SIZE: Parameter =
 const MAX_DOMINATORS: usize = 32;
 /// Checks that pass less often than this get a guard of their own, so as not to spoil another's.
 const SHARING_THRESHOLD: f64 = 0.9;
-/// The total weight of a guard's edges where no profile gives one.
-const GUESSED_ENTRIES: f64 = 64.0;
 
 /// Where some checks will be made. Planning changes nothing.
 pub(crate) struct Guard<'a> {
@@ -184,7 +182,7 @@ fn require_versionable(func: &Function, site: Site<'_>, cx: &Context<'_>) -> Ver
 pub(crate) fn branch_to_copy(func: &mut Function, site: Site<'_>, condition: Value, share: f64) -> CloneMap {
     let entry = site.entry_edge(func);
     let (preheader, initial, loc) = (func.source(entry), func.edge_args(entry), func.loc(entry.op));
-    let entries = site.frequencies.count(preheader).unwrap_or(GUESSED_ENTRIES);
+    let entries = site.frequencies.count(preheader);
     let second = func.insert_block_after(last_block(func, site));
     let copy = copy_loop(func, site, second);
     let first = func.insert_block_after(preheader);
@@ -194,7 +192,7 @@ pub(crate) fn branch_to_copy(func: &mut Function, site: Site<'_>, condition: Val
         Builder::at_end(func, block).located(loc).jump(header, &initial);
     }
     let [taken, _] = Builder::at_end(func, preheader).located(loc).branch(condition, first, second);
-    weigh_branch(func, taken, share, entries.max(GUESSED_ENTRIES));
+    weigh_open_branch(func, taken, share, entries);
     scale_histograms(func, site.blocks().iter().copied(), share);
     scale_histograms(func, site.blocks().iter().map(|&block| copy.block(block)), 1.0 - share);
     site.mark_changed();
