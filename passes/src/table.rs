@@ -16,12 +16,17 @@ pub static PASSES: &[Pass] = &[
     Pass::function("ranges", scalar::ranges::run, "fold what dominating branches decide, and mark what cannot wrap").cleanup(),
     Pass::function("gvn", scalar::gvn::run, "remove repeated operations, and loads of known values").cleanup(),
     Pass::function("dse", scalar::dse::run, "remove writes that nothing reads").cleanup(),
+    Pass::function("tail-recursion", scalar::tail_recursion::run, "turn a function that ends by calling itself into a loop"),
+    Pass::function("reassociate", scalar::reassociate::run, "regroup operations in loops to hoist invariants and shorten recurrences"),
+    Pass::function("superblock", scalar::superblock::run, "give hot paths their own copies of the joins that they run into").with(&scalar::superblock::PARAMETERS).needing_profile(),
+    Pass::function("sink", scalar::sink::run, "move operations down to the colder blocks that use them"),
     Pass::function("dce", scalar::dce::run, "delete operations that nothing depends on").cleanup(),
 
     // Passes over the whole module.
     Pass::module("inline", whole_program::inline::run, "replace calls by their callees, by size and by profile").with(&whole_program::inline::PARAMETERS),
     Pass::module("infer-effects", whole_program::effects::run, "find out what each function reads, writes and keeps"),
     Pass::module("global-opt", whole_program::global_opt::run, "find internal variables and parameters that are constant or unread"),
+    Pass::module("switch-tables", whole_program::switch_tables::run, "replace switches that choose among constants by lookups"),
     Pass::module("global-dce", whole_program::global_dce::run, "remove the symbols that nothing refers to"),
 
     // Profiling.

@@ -11,10 +11,14 @@ pub(crate) mod mem2reg;
 mod memory;
 mod range;
 pub(crate) mod ranges;
+pub(crate) mod reassociate;
 mod reinterpret;
 pub(crate) mod sccp;
 pub(crate) mod simplify;
+pub(crate) mod sink;
 pub(crate) mod sroa;
+pub(crate) mod superblock;
+pub(crate) mod tail_recursion;
 
 use hopt_ir::analysis::Dominators;
 use hopt_ir::{Block, Effects, Function, FunctionAttrs, Op, Opcode, SymbolTable, Value};

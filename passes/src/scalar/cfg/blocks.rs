@@ -56,7 +56,7 @@ pub(super) fn bypass_if_empty(func: &mut Function, block: Block, shape: &Shape) 
 }
 
 /// What `value` is when its block is entered by `edge`.
-pub(super) fn along(func: &Function, edge: Edge, value: Value) -> Value {
+pub(in crate::scalar) fn along(func: &Function, edge: Edge, value: Value) -> Value {
     let phi = func.defined_by(value, Opcode::Phi).filter(|&phi| func.block_of(phi) == func.target(edge));
     phi.map_or(value, |phi| func.incoming(phi, edge))
 }

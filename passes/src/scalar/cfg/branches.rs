@@ -59,7 +59,7 @@ fn cut_after_no_return(func: &mut Function, symbols: &SymbolTable, block: Block)
 }
 
 /// Whether taking `edge` is undefined.
-pub(in crate::scalar) fn is_impossible(func: &Function, edge: Edge) -> bool {
+pub(crate) fn is_impossible(func: &Function, edge: Edge) -> bool {
     let last = func.terminator(func.target(edge));
     func.opcode(last) == Opcode::Unreachable && func.previous_op(last).is_none_or(|op| func.is_phi(op))
 }
@@ -132,7 +132,7 @@ pub(in crate::scalar) fn replace_by_switch(
     replace_terminator(func, old, (Opcode::Switch, attr), value, routes);
 }
 
-pub(in crate::scalar) fn cases(func: &Function, switch: Op) -> Vec<(u128, Edge)> {
+pub(crate) fn cases(func: &Function, switch: Op) -> Vec<(u128, Edge)> {
     let Attr::Cases(cases) = func.attr(switch) else { return Vec::new() };
     cases.iter().copied().zip(func.edges_of(switch).skip(1)).collect()
 }

@@ -9,6 +9,8 @@ mod chains;
 mod selects;
 pub(crate) mod threading;
 
+pub(super) use blocks::along;
+
 use crate::{Context, Parameter};
 use hopt_ir::{Block, EntityMap, Function, Loc};
 
@@ -65,15 +67,15 @@ pub(super) fn tidy(func: &mut Function, cx: &Context<'_>) {
 }
 
 /// What one depth-first search tells.
-struct Shape {
+pub(super) struct Shape {
     /// The reachable blocks in reverse postorder.
-    order: Vec<Block>,
+    pub(super) order: Vec<Block>,
     /// Every loop header, and an entry of every irreducible cycle.
-    is_header: EntityMap<Block, bool>,
+    pub(super) is_header: EntityMap<Block, bool>,
 }
 
 impl Shape {
-    fn new(func: &Function) -> Self {
+    pub(super) fn new(func: &Function) -> Self {
         let (mut order, mut is_header) = (Vec::new(), EntityMap::default());
         // Whether a block is still on the stack, once it has been seen.
         let mut open = EntityMap::<Block, Option<bool>>::default();

@@ -26,7 +26,7 @@ const MAX_DEPTH: u32 = 3;
 /// The most edges above a block whose conditions are consulted.
 const MAX_CONDITIONS: usize = 3;
 /// The blocks that repairing SSA form may visit in one sweep, for each block of the function.
-const REPAIR_PER_BLOCK: usize = 256;
+pub(in crate::scalar) const REPAIR_PER_BLOCK: usize = 256;
 const MAX_ROUNDS: usize = 3;
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
@@ -231,10 +231,10 @@ pub(in crate::scalar) fn repair_ssa(func: &mut Function, block: Block, copies: &
 }
 
 /// Block frequencies that follow the changes.
-struct Flow(EntityMap<Block, f64>);
+pub(in crate::scalar) struct Flow(EntityMap<Block, f64>);
 
 impl Flow {
-    fn new(func: &Function, frequencies: &Frequencies) -> Self {
+    pub(in crate::scalar) fn new(func: &Function, frequencies: &Frequencies) -> Self {
         let mut blocks = EntityMap::default();
         func.blocks().for_each(|block| blocks[block] = frequencies.block(block));
         Self(blocks)
@@ -244,7 +244,11 @@ impl Flow {
         func.edges_of(op).map(|edge| Some(func.weight(edge)? as f64)).sum::<Option<f64>>().filter(|&total| total > 0.0)
     }
 
-    fn edge(&self, func: &Function, edge: Edge) -> f64 {
+    pub(in crate::scalar) fn block(&self, block: Block) -> f64 {
+        self.0[block]
+    }
+
+    pub(in crate::scalar) fn edge(&self, func: &Function, edge: Edge) -> f64 {
         let measured = Self::total_weight(func, edge.op).zip(func.weight(edge)).map(|(total, own)| own as f64 / total);
         self.0[func.source(edge)] * measured.unwrap_or(1.0 / func.edges_of(edge.op).len() as f64)
     }
@@ -257,6 +261,11 @@ impl Flow {
         {
             func.set_weight(taken, Some(own.saturating_sub((total * amount / self.0[block]).round() as u64)));
         }
+        self.split(block, copy, amount);
+    }
+
+    /// Records that `copy` takes `amount` from `block`.
+    pub(in crate::scalar) fn split(&mut self, block: Block, copy: Block, amount: f64) {
         self.0[copy] = amount;
         self.0[block] = (self.0[block] - amount).max(0.0);
     }
