@@ -1,6 +1,7 @@
 //! The long test campaigns, one command each.
 
 mod csmith;
+mod generated;
 mod fidelity;
 mod process;
 mod programs;
@@ -16,6 +17,10 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 /// Tests hopt for longer than CI does.
 #[derive(Parser)]
 enum Campaign {
+    /// Run generated programs through random pipelines, and compare the interpreter with itself and with native code
+    Generated(generated::Args),
+    /// Check the cases that `generated` has written, as it does
+    Replay(generated::Replay),
     /// Build the benchmarks, hazards and real programs with hcc, and check what they print
     Programs(programs::Args),
     /// Count the loops of the real programs again after all passes, and compare with the histograms that they kept
@@ -33,6 +38,8 @@ fn main() -> ExitCode {
         return hopt::cc::main(std::env::args_os().skip(1).collect());
     }
     let outcome = match Campaign::parse() {
+        Campaign::Generated(args) => generated::run(&args),
+        Campaign::Replay(args) => generated::replay(&args),
         Campaign::Programs(args) => programs::run(&args),
         Campaign::Fidelity(args) => fidelity::run(&args),
         Campaign::Csmith(args) => csmith::run(&args),
