@@ -4,9 +4,10 @@ mod regions;
 
 pub use regions::lower_regions;
 
+use crate::dialect::Folded;
 use crate::{Attr, Builder, Entity, Function, Op};
 
-/// Replaces every operation of a dialect by what its definition builds, and says whether there were any.
+/// Replaces every operation of a dialect by what it folds to or else its lowering, and says whether there were any.
 ///
 /// A lowering may build regions, so call this before [`lower_regions`]. It may also build operations of other
 /// dialects, which are lowered in turn.
@@ -21,7 +22,12 @@ pub fn lower_dialects(func: &mut Function) -> bool {
         let Attr::Dialect(dialect) = func.attr(op) else { continue };
         if func.is_live(op) {
             let definition = dialect.definition.clone();
-            let values = definition.lower(&mut Builder::before(func, op), op);
+            let folded = definition.fold(func, op).filter(|_| !definition.effects().is_observable());
+            let values = match folded {
+                Some(Folded::Value(value)) => vec![value],
+                Some(Folded::Constant(constant)) => vec![func.constant(func.ty(func.result(op)), constant)],
+                None => definition.lower(&mut Builder::before(func, op), op),
+            };
             let results = func.results(op).to_vec();
             assert_eq!(
                 values.len(),

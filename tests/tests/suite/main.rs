@@ -1,4 +1,6 @@
 //! The tests that span crates. They share one binary, so that it is linked once.
 
+mod dialect;
 mod file_tests;
+mod reproducers;
 mod signatures;

@@ -227,7 +227,12 @@ impl<'t> BodyReader<'t, '_> {
     fn dialect_attr(&self, written: &mut Written<'t>) -> Result<Attr> {
         let name = written.name.as_str();
         let Some(definition) = self.dialects.get(name) else {
-            let hint = if name.contains('.') { "; no registered dialect defines it" } else { "" };
+            let hint = match name {
+                "func" | "global" => "; the function above lacks its closing `}`",
+                "ret" => "; it is spelled `return`",
+                _ if name.contains('.') => "; no registered dialect defines it",
+                _ => "",
+            };
             return written.name.error(format!("unknown operation `{name}`{hint}"));
         };
         let literal = |node: Node<'_>| match node.as_rule() {

@@ -1,11 +1,12 @@
 //! The long test campaigns, one command each.
 
 mod csmith;
-mod generated;
 mod fidelity;
+mod generated;
 mod process;
 mod programs;
 mod projects;
+mod scaling;
 mod signatures;
 
 use clap::Parser;
@@ -31,6 +32,8 @@ enum Campaign {
     Projects(projects::Args),
     /// Call functions with random signatures both ways between hcc and gcc
     Signatures(signatures::Args),
+    /// Check that time and memory grow about linearly with the blocks in a function, and with the functions
+    Scaling(scaling::Args),
 }
 
 fn main() -> ExitCode {
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
         Campaign::Csmith(args) => csmith::run(&args),
         Campaign::Projects(args) => projects::run(&args),
         Campaign::Signatures(args) => signatures::run(&args),
+        Campaign::Scaling(args) => scaling::run(&args),
     };
     outcome.map_or_else(
         |error| {

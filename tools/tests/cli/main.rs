@@ -1,0 +1,6 @@
+//! The tests that run the tools. They share one binary, so that it is linked once.
+
+mod bad_input;
+mod options;
+mod reduce;
+mod sandbox;
