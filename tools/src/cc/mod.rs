@@ -137,6 +137,14 @@ fn build_program(options: &Options) -> Result<(), Error> {
             Input::LinkerOption(option) => linker.arg(option),
         };
     }
+    // Some operations become calls to libm, where other compilers fold or expand them and so need no `-lm`.
+    if !options
+        .linker
+        .iter()
+        .any(|option| ["-nostdlib", "-nodefaultlibs", "-nolibc", "-r"].iter().any(|it| option == it))
+    {
+        linker.args(["-Wl,--push-state,--as-needed", "-lm", "-Wl,--pop-state"]);
+    }
     let names_output = linker.get_args().any(|argument| argument.to_string_lossy().contains("-dependency-file"));
     let mut link = |file: &Path| programs::run(linker.arg("-o").arg(file), options.verbose);
     if names_output { link(&program) } else { scratch::replace(&program, link) }

@@ -54,7 +54,9 @@ const PATTERNS: &[(Route, &str)] = &[
     (Unsupported, "-fsanitize* -fopenmp -fopenmp=* -fprofile-arcs -fprofile-instr* -fcoverage-mapping -fsplit-stack"),
     (Unsupported, "-finstrument-functions* -fpatchable-function-entry* -ftree-parallelize-loops* -fauto-profile*"),
     (IgnoredWithWarning, "-fstack-protector* -fstack-clash-protection -fcf-protection* -fzero-call-used-regs*"),
-    (IgnoredWithWarning, "-frounding-math -ffp-model=strict -ffp-exception-behavior=* -mretpoline -mindirect-branch*"),
+    (IgnoredWithWarning, "-mretpoline -mindirect-branch* -mfunction-return* -mharden-sls*"),
+    // GCC's default, which to Clang means that no operation on floats may be moved or folded.
+    (Ignored, "-ftrapping-math"),
     (Ignored, "-f?tree-* -f?ipa-* -f?gcse* -f?sched* -f?align-* -f?dump-* -f?early-inlining -f?inline-limit*"),
     (Ignored, "-f?inline-functions* -f?peel-loops -f?unswitch-loops -f?split-loops -f?ivopts -f?tracer -f?web"),
     (Ignored, "-f?predictive-commoning -f?prefetch-loop-arrays -f?reorder-* -f?if-conversion* -f?vect-cost-model*"),

@@ -17,10 +17,12 @@ enum Callee<'s> {
 }
 
 #[derive(Default)]
-struct Arguments {
+struct Arguments<'s> {
     values: SmallVec<[Value; 8]>,
     /// The first `align` among them.
     align: Option<u32>,
+    /// The first string among those that are metadata.
+    note: Option<&'s str>,
 }
 
 impl<'s> Body<'_, 's> {
@@ -41,8 +43,8 @@ impl<'s> Body<'_, 's> {
         let flags = flags & Flags::FAST_MATH;
         let op = match callee {
             Callee::Intrinsic(name) => {
-                let call = Intrinsic { name, args: &args.values, results: &results, flags, align: args.align };
-                return self.intrinsic(&call);
+                let Arguments { ref values, align, note } = args;
+                return self.intrinsic(&Intrinsic { name, args: values, results: &results, flags, align, note });
             }
             Callee::Asm(asm) => self.builder.op(Opcode::Asm, Attr::Asm(Arc::new(asm)), &args.values, &results),
             Callee::Address(address) => {
@@ -94,12 +96,14 @@ impl<'s> Body<'_, 's> {
         Ok(InlineAsm { template, constraints, side_effects, intel_syntax, encoded: None })
     }
 
-    fn arguments(&mut self, signature: &mut Signature) -> Result<Arguments> {
+    fn arguments(&mut self, signature: &mut Signature) -> Result<Arguments<'s>> {
         self.reader.lexer.expect(b'(')?;
         let (mut args, mut is_first) = (Arguments::default(), true);
         while self.reader.lexer.has_item(b')', std::mem::take(&mut is_first))? {
             if self.reader.lexer.eat_word("metadata") {
                 while !self.reader.lexer.at(b',') && !self.reader.lexer.at(b')') {
+                    let token = self.reader.lexer.token;
+                    args.note = args.note.or((token.kind == Kind::String).then_some(token.text));
                     self.reader.lexer.skip_group()?;
                 }
                 continue;

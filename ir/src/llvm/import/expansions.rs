@@ -1,8 +1,8 @@
 //! Intrinsics that the IR spells as several operations.
 
-use super::body::Body;
-use super::intrinsics::assembly;
-use crate::{Access, FloatPredicate, FunctionAttrs, IntPredicate, Opcode, Type, Value, truncate};
+use super::body::{Body, Values};
+use super::intrinsics::{Intrinsic, assembly};
+use crate::{Access, Flags, FloatPredicate, FunctionAttrs, IntPredicate, Opcode, Shape, Type, Value, truncate};
 
 impl Body<'_, '_> {
     /// -1, 0 or 1.
@@ -79,6 +79,30 @@ impl Body<'_, '_> {
         let tests: Vec<Value> = ranges.into_iter().map(in_range).collect();
         let any = tests.into_iter().reduce(|any, test| b.binary(Opcode::Or, any, test));
         any.unwrap_or_else(|| b.func.zero(ty.with_element(Type::I1)))
+    }
+
+    /// An operation that depends on the rounding mode or raises exceptions. Volatile copies of its operands and result
+    /// keep it from being folded, dropped, or moved past the calls that read and change that state.
+    pub(super) fn strict_operation(&mut self, name: &str, call: &Intrinsic, ty: Type) -> Option<Value> {
+        let args: Values = call.args.iter().map(|&arg| self.volatile_copy(arg)).collect();
+        let result = match (Opcode::from_name(name).map(|opcode| (opcode, opcode.shape())), &args[..]) {
+            (_, &[left, right]) if name.starts_with("fcmp") => {
+                self.builder.fcmp(FloatPredicate::from_name(call.note?)?, left, right)
+            }
+            (Some((opcode, Shape::FloatBinary)), [_, _]) => self.arithmetic(opcode, call.flags, &args),
+            (Some((opcode, Shape::Cast)), &[operand]) if name != "trunc" => self.builder.cast(opcode, operand, ty),
+            _ => self.float_intrinsic(name, &Intrinsic { args: &args, ..*call }, ty)?,
+        };
+        Some(self.volatile_copy(result))
+    }
+
+    fn volatile_copy(&mut self, value: Value) -> Value {
+        let (ty, b) = (self.ty(value), &mut self.builder);
+        let (slot, access) = (b.alloca(ty.bytes(), ty.natural_align()), Access::aligned(ty.natural_align()));
+        let store = b.store(value, slot, access.clone());
+        b.func.set_flags(store, Flags::VOLATILE);
+        let copy = b.load(ty, slot, access);
+        b.flagged(copy, Flags::VOLATILE)
     }
 
     /// `__builtin_setjmp`. Its buffer has five words, so the one meant for the return address points to a real one.

@@ -24,6 +24,8 @@ pub(super) struct Intrinsic<'c> {
     pub(super) flags: Flags,
     /// The alignment of its pointer argument, where that is an attribute.
     pub(super) align: Option<u32>,
+    /// Its first argument that is a metadata string.
+    pub(super) note: Option<&'c str>,
 }
 
 impl Intrinsic<'_> {
@@ -45,6 +47,10 @@ impl Body<'_, '_> {
         let wide = overloads().find_map(|part| part.strip_prefix('i')?.parse().ok().filter(|&bits| bits > 128));
         let computes = !stem.starts_with("masked.") && stem != "is.constant";
         let values = match *call.results {
+            [ty] if let Some(operation) = stem.strip_prefix("experimental.constrained.") => {
+                let is_native = wide.is_none() && overloads().all(|part| SoftFloat::from_overload(part).is_none());
+                is_native.then(|| self.strict_operation(operation, call, ty)).flatten().map(|value| smallvec![value])
+            }
             _ if let Some(bits) = wide => {
                 (bits <= MAX_WIDE_BITS).then(|| self.wide_intrinsic(stem, bits, call.args)).flatten()
             }
