@@ -184,6 +184,9 @@ fn rewrite(
         } else if flag != unwritten {
             // Phis hold the operands until the store exists, and follow the replacement of loads.
             let [flag, value, pointer] = [flag, value, pointer].map(|held| {
+                if func.def_block(held) == Some(exit) {
+                    return held;
+                }
                 let phi = func.add_phi(exit, func.ty(held));
                 func.set_operands(phi, &vec![held; func.predecessors(exit).len()]);
                 func.result(phi)
