@@ -76,6 +76,7 @@ fn loop_optimizer(options: &PipelineOptions) -> String {
     let passes = [
         NORMALIZE_LOOPS,
         &peel_complete,
+        "version-licm,version-stride,iv-canon,simplify,simplify-cfg",
         &when(
             options.version_loops_using_histograms,
             &format!("version-hist{{{model},may-unroll={unroll},max-version-counts=3}}"),
@@ -84,7 +85,7 @@ fn loop_optimizer(options: &PipelineOptions) -> String {
         &peel_complete,
         "sroa",
         CLEAN_UP,
-        "licm,version-licm,version-stride,licm,unswitch",
+        "licm,version-licm,licm,unswitch",
         &when(is_o3, "split"),
         CLEAN_UP,
         "iv-canon,scev-const,loop-idiom,simplify,simplify-cfg,dce",

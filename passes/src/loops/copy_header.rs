@@ -30,7 +30,18 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
     for_each_loop(func, cx, Order::InnerFirst, rotate);
 }
 
-pub(super) fn rotate(func: &mut Function, site: Site<'_>, cx: &Context<'_>) -> Verdict<String> {
+/// Copies headers for another pass, in the loops that it wants to be tested at the bottom.
+pub(crate) fn rotate_where(
+    func: &mut Function,
+    cx: &mut Context<'_>,
+    wanted: impl Fn(&Function, Site<'_>, &Context<'_>) -> bool,
+) {
+    for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
+        wanted(func, site, cx).then(|| rotate(func, site, cx).ok()).flatten().ok_or(Declined::SILENTLY)
+    });
+}
+
+fn rotate(func: &mut Function, site: Site<'_>, cx: &Context<'_>) -> Verdict<String> {
     let test = legal(func, site, cx)?;
     let skipping = site.histogram(func).map(|trips| trips.share(0..=0) * exit_share(func, site, test));
     pays(func, site, cx, skipping)?;

@@ -4,6 +4,7 @@
 //! runs what is left over. Any other loop keeps its exits in every body.
 
 use super::copy::{copy_loop, last_block, require_copyable, size};
+use super::copy_header;
 use super::cost::{Model, Plan, Remainder, Stage};
 use super::counted::{Bypass, Counted};
 use super::peel::complete::Limit;
@@ -30,6 +31,7 @@ const REQUESTED_FACTOR: u64 = 4;
 pub(crate) static PARAMETERS: &[&Parameter] = &[&FACTOR, &MAX_FACTOR, &MAX_UNROLLED_SIZE, &MIN_HOT_COUNT, &FORCE];
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
+    copy_header::rotate_where(func, cx, |func, site, cx| site.is_innermost() && legal(func, site, cx).is_ok());
     for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
         legal(func, site, cx)?;
         let counted = Counted::of(func, site).ok();

@@ -159,7 +159,8 @@ impl<'a> Guard<'a> {
                 let ty = func.ty(operand);
                 let is_candidate = ty.is_int() && is_analysed(ty) && func.as_constant(operand).is_none();
                 if is_candidate && level.loops.is_invariant(func, level.lp, operand) {
-                    constants.extend(scev.of(operand).substitute(&known).as_constant().map(|value| (op, operand, value)));
+                    constants
+                        .extend(scev.of(operand).substitute(&known).as_constant().map(|value| (op, operand, value)));
                 }
             }
         }

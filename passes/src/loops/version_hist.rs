@@ -57,10 +57,7 @@ pub(crate) static PARAMETERS: &[&Parameter] = &[
 ];
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
-    for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
-        site.histogram(func).ok_or(Declined::SILENTLY)?;
-        copy_header::rotate(func, site, cx).map_err(|_| Declined::SILENTLY)
-    });
+    copy_header::rotate_where(func, cx, |func, site, _| site.histogram(func).is_some());
     // The fallback of one count is the loop that the next count versions. Each has a share that is still to be covered.
     let mut wanting: Option<FxHashMap<Block, f64>> = None;
     for counts_left in (1..=cx.param(&MAX_COUNTS)).rev() {
@@ -76,9 +73,10 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
             let share = trips.share(dominant..=dominant);
             let guard = Guard::plan(func, site, cx, &count_is(&count, dominant), share)?;
             let done = format!(
-                "versioned on {}, which {:.0}% of the entries run, {}{reasons}",
+                "versioned on {}, which {:.0}% of the {} run, {}{reasons}",
                 bodies(dominant + 1),
                 100.0 * share,
+                if wanting.is_some() { "other entries" } else { "entries" },
                 guard.describe(site)
             );
             let fallback = version(func, site, &guard, &trips, dominant);

@@ -21,6 +21,7 @@ pub(crate) use stages::VectorPlan;
 
 use crate::analysis::scev::{Comparison, Expr};
 use crate::loops::copy::size;
+use crate::loops::copy_header;
 use crate::loops::cost::{self, Model, Plan};
 use crate::loops::counted::Counted;
 use crate::loops::guard::Predicate;
@@ -83,6 +84,7 @@ pub(crate) static PARAMETERS: &[&Parameter] =
     &[&MAX_CHECKS, &MAX_VERSIONED_SIZE, &cost::MAY_UNROLL, &MIN_HOT_COUNT, &FORCE];
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
+    copy_header::rotate_where(func, cx, |_, site, _| site.is_innermost());
     let mut left_behind: Option<FxHashSet<Block>> = None;
     for _ in 0..MAX_DISPATCHES {
         let mut dispatched = FxHashSet::default();
@@ -135,7 +137,7 @@ fn vectorize(func: &mut Function, site: Site<'_>, cx: &Context<'_>) -> Verdict<S
         (least, most) if least == most => format!("{least} bodies"),
         (least, most) => format!("{least} to {most} bodies"),
     };
-    Ok(format!("vectorized as a {plan}, for {counts}{guarding}; {choice}"))
+    Ok(format!("vectorized for {counts}{guarding}, as: {plan}; {choice}"))
 }
 
 impl Vectorizer {

@@ -7,7 +7,7 @@ use super::stages::{Form, Frame, Left, Progress, Stage, VectorPlan};
 use super::widen::Inputs;
 use crate::loops::cost::{Counts, Model, Plan, Work, entries_sharing, recurrence};
 use crate::loops::trips::Evidence;
-use hopt_ir::{Function, Level, Loc, Opcode, Signature, Target, Type};
+use hopt_ir::{Builder, Function, Level, Loc, Opcode, Signature, Target, Type};
 
 /// No step has more lanes.
 const MAX_LANES: u32 = 64;
@@ -48,6 +48,7 @@ impl Vectorizer {
         let scalars = self.kernel.chains.iter().map(|chain| func.placeholder(self.kernel[chain.current].ty)).collect();
         let mut progress = Progress { block: func.entry(), done: func.placeholder(Type::I64), scalars };
         let layout = frame.generate(&mut func, stage, left, &mut progress);
+        Builder::at_end(&mut func, progress.block).ret(&progress.scalars);
         for op in func.all_ops().into_iter().rev() {
             if !func.results(op).is_empty() && !func.is_used(func.result(op)) {
                 func.erase_op(op);
@@ -173,7 +174,11 @@ impl Vectorizer {
                     _ => (least - least % u64::from(lanes)).max(1),
                 };
                 let most = if least == most { most } else { steps * u64::from(lanes) };
-                if steps <= MAX_STEPS && 2 * most > lanes.into() && self.allows(model, stage) {
+                let is_possible = match (form, least == most && most.is_multiple_of(lanes.into())) {
+                    (Form::Masked, true) => !self.keeps_last,
+                    (_, are_all_whole) => !are_all_whole && self.allows(model, stage),
+                };
+                if steps <= MAX_STEPS && 2 * most > lanes.into() && is_possible {
                     plans.push(VectorPlan { least, most, stages: vec![stage; steps as usize] });
                 }
             }
@@ -252,7 +257,7 @@ impl Vectorizer {
         }
         // Only a load of exactly what one unmasked store wrote is forwarded.
         let commonest = counts.seen().map(|point| point.1).fold(0.0, f64::max) / counts.share().max(f64::MIN_POSITIVE);
-        let is_masked = plan.stages.iter().any(|stage| stage.form == Form::Masked);
+        let is_masked = plan.walk().any(|(stage, left)| stage.form == Form::Masked && stage.is_partial(left));
         model.costs.forwarding_stall * if is_masked { 1.0 } else { 1.0 - commonest }
     }
 }

@@ -40,6 +40,11 @@ impl Stage {
         self.form == Form::Whole && left.1 >= 2 * u64::from(self.lanes)
     }
 
+    /// Whether it is one step that may have lanes to spare. Otherwise it needs no mask and repeats nothing.
+    pub(super) fn is_partial(self, left: Left) -> bool {
+        self.form != Form::Whole && left.0 < self.lanes.into()
+    }
+
     /// Whether it may run no step.
     pub(super) fn is_optional(self, left: Left) -> bool {
         self.form == Form::Whole && left.0 < self.lanes.into()
@@ -78,14 +83,19 @@ impl VectorPlan {
 
 impl Display for VectorPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (position, (stage, left)) in self.walk().enumerate() {
-            let form = match stage.form {
-                Form::Whole if stage.is_loop(left) => "vector loop",
-                Form::Overlapping if left.0 < stage.lanes.into() => "overlapping step",
-                Form::Masked => "masked step",
-                _ => "vector step",
-            };
-            write!(f, "{}{form} of {}", if position == 0 { "" } else { " + " }, stage.lanes)?;
+        let name = |(stage, left): (Stage, Left)| match stage.form {
+            Form::Whole if stage.is_loop(left) => ("vector loop", stage.lanes),
+            Form::Overlapping if stage.is_partial(left) => ("overlapping step", stage.lanes),
+            Form::Masked if stage.is_partial(left) => ("masked step", stage.lanes),
+            _ => ("vector step", stage.lanes),
+        };
+        let names: Vec<_> = self.walk().map(name).collect();
+        for (position, run) in names.chunk_by(|first, second| first == second).enumerate() {
+            let ((name, lanes), separator) = (run[0], if position == 0 { "" } else { " + " });
+            match run.len() {
+                1 => write!(f, "{separator}{name} of {lanes}")?,
+                steps => write!(f, "{separator}{steps} {name}s of {lanes}")?,
+            }
         }
         if self.is_complete() { Ok(()) } else { write!(f, " + scalar tail") }
     }
@@ -181,7 +191,7 @@ impl Frame<'_> {
 
     /// Sets the position and the active lanes of a single step, and returns the lanes that are new, if not all.
     fn place(&self, step: &mut Step<'_>, stage: Stage, left: Left, remaining: Value) -> Option<Value> {
-        if stage.form == Form::Whole || left.0 >= stage.lanes.into() {
+        if !stage.is_partial(left) {
             return None;
         }
         let (builder, ty) = (&mut step.builder, self.vectorizer.mask_lane().vector(stage.lanes));

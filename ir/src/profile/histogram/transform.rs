@@ -184,7 +184,7 @@ impl Histogram {
                 kept.buckets.push(Bucket { low, high, entries, exact: false });
             }
         }
-        kept.residues = refined.residues.map(|mut residues| {
+        kept.residues = refined.residues.filter(|_| !kept.buckets.is_empty()).map(|mut residues| {
             if !lost.iter().all(Bucket::is_single) {
                 return kept.estimate_residues(&spread, residues.entries.len());
             }

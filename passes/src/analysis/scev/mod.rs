@@ -13,6 +13,8 @@ mod expr;
 mod facts;
 mod show;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod trip_count;
 
 pub(crate) use expand::Expander;

@@ -82,10 +82,13 @@ impl Model<'_> {
 
     fn unrolled(&self, counts: &Counts, factor: u64, remainder: Remainder) -> f64 {
         let iteration = self.iteration(factor, remainder == Remainder::Exits);
+        // Copies that few entries run have to save that much more when they do.
+        let with_remainder = counts.split(|bodies| bodies % factor != 0).0.share();
+        let dilution = (counts.share() / with_remainder.max(f64::MIN_POSITIVE)).clamp(1.0, 16.0) as u64;
         let (left_over, entry, copies) = match remainder {
             Remainder::Exits => (iteration / factor as f64, ENTRY_CYCLES + 0.5, factor - 1),
             Remainder::Loop => (self.iteration(1, true), ENTRY_CYCLES + 2.5, factor + 1),
-            Remainder::Copies => (self.peeled_body(), ENTRY_CYCLES + 2.0, 2 * factor - 1),
+            Remainder::Copies => (self.peeled_body(), ENTRY_CYCLES + 2.0, factor + (factor - 1) * dilution),
         };
         let cycles = |bodies: u64| (bodies / factor) as f64 * iteration + (bodies % factor) as f64 * left_over;
         let misses = match remainder {

@@ -32,9 +32,12 @@ pub(crate) struct Replay {
 
 impl Replay {
     pub(crate) fn legal(func: &Function, site: Site<'_>, cx: &Context<'_>) -> Verdict<Self> {
-        require(site.blocks().len() == 1, "its body has branches")?;
         let counted = Counted::of(func, site)?;
-        let body: Vec<Op> = func.ops(site.header).filter(|&op| !func.is_phi(op) && op != counted.exit.op).collect();
+        let goes_straight = |&block: &_| func.terminator(block) == counted.exit.op || func.edges(block).len() == 1;
+        require(site.blocks().iter().all(goes_straight), "its body has branches")?;
+        let is_in_body =
+            |&op: &Op| !(func.opcode(op).is_terminator() || func.is_phi(op) && func.block_of(op) == site.header);
+        let body: Vec<Op> = site.loops.ops(func, site.lp).filter(is_in_body).collect();
         let accumulators = counted.carried.iter().filter(|carried| carried.1.is_none());
         let mut running_on: FxHashSet<Value> = accumulators.map(|carried| carried.0.current).collect();
         for &op in &body {
@@ -83,7 +86,11 @@ impl Replay {
                 copy.substitute(carried.current, value);
             }
             for &op in &self.body {
-                builder.func.clone_op(op, end, &mut copy);
+                if builder.func.is_phi(op) {
+                    copy.substitute(builder.func.result(op), copy.value(builder.func.operand(op, 0)));
+                } else {
+                    builder.func.clone_op(op, end, &mut copy);
+                }
             }
             for (&value, &table) in self.accumulated.iter().zip(&tables).filter(|_| index as u64 + 1 >= least) {
                 let slot = builder.offset(table, 8 * index);

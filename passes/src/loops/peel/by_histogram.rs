@@ -6,7 +6,7 @@ use crate::loops::copy::size;
 use crate::loops::copy_header;
 use crate::loops::cost::{COST_MODEL, Model, Plan, Stage};
 use crate::loops::cost::{MAY_UNROLL, MAY_VECTORIZE};
-use crate::loops::site::{Declined, Order, Site, Verdict, for_each_loop, require};
+use crate::loops::site::{Order, Site, Verdict, for_each_loop, require};
 use crate::loops::trips::MIN_HOT_COUNT;
 use crate::manager::FORCE;
 use crate::{Context, Parameter};
@@ -44,10 +44,7 @@ pub(crate) static PARAMETERS: &[&Parameter] = &[
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
     // With the test at the top, the last copy would be there only to find that the loop is over.
-    for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
-        site.histogram(func).ok_or(Declined::SILENTLY)?;
-        copy_header::rotate(func, site, cx).map_err(|_| Declined::SILENTLY)
-    });
+    copy_header::rotate_where(func, cx, |func, site, _| site.histogram(func).is_some());
     for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
         let trips = site.require_histogram(func, cx)?;
         require_peelable(func, site, cx)?;

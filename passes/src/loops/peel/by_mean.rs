@@ -15,10 +15,7 @@ pub(crate) static PARAMETERS: &[&Parameter] =
     &[&ONLY_WITHOUT_HISTOGRAM, &super::MAX_SIZE, &super::MAX_TIMES, &super::MAX_BRANCHES, &MIN_HOT_COUNT, &FORCE];
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
-    for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
-        mean(func, site, cx)?;
-        copy_header::rotate(func, site, cx).map_err(|_| Declined::SILENTLY)
-    });
+    copy_header::rotate_where(func, cx, |func, site, cx| mean(func, site, cx).is_ok());
     for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
         let mean = mean(func, site, cx)?;
         require_peelable(func, site, cx)?;

@@ -2,6 +2,7 @@
 
 use super::{MAX_TIMES, bodies, peel_copies, weigh_copies};
 use crate::loops::copy::{require_copyable, size};
+use crate::loops::copy_header;
 use crate::loops::cost::MAY_VECTORIZE;
 use crate::loops::cost::{COST_MODEL, Model, Stage};
 use crate::loops::site::{Declined, Order, Site, Verdict, for_each_loop, require};
@@ -32,6 +33,9 @@ pub(crate) static PARAMETERS: &[&Parameter] =
     &[&MAX_COMPLETE_SIZE, &MAX_TIMES, &COST_MODEL, &MAY_VECTORIZE, &MIN_HOT_COUNT, &FORCE];
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
+    copy_header::rotate_where(func, cx, |func, site, cx| {
+        legal(func, site, cx).is_ok_and(|limit| limit.is_exact && limit.count != 0)
+    });
     for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
         let limit = legal(func, site, cx)?;
         pays(func, site, cx, limit)?;
