@@ -2,5 +2,6 @@
 
 mod dialect;
 mod file_tests;
+mod reference;
 mod reproducers;
 mod signatures;
