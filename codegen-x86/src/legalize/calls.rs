@@ -72,6 +72,7 @@ fn rewrite_call(func: &mut Function, call: Op) {
     let mut site = func.call_site(call).expect("it is a call").clone();
     let (offsets, in_memory) = (result_offsets(&site.signature), returns_in_memory(&site.signature));
     site.signature = lowered(&site.signature);
+    site.named_params += u32::from(in_memory);
     let mut operands = func.operands(call).to_vec();
     let b = &mut Builder::before(func, call);
     if in_memory {

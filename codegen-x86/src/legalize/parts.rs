@@ -81,6 +81,8 @@ pub(super) fn lower(func: &mut Function, lowering: &mut impl Lowering) -> Result
             Opcode::Call => {
                 let mut site = b.func.call_site(op).expect("it is a call").clone();
                 let arguments = send_all(b, lowering, &operands[1..], &site.signature.params);
+                let named = site.signature.params.iter().take(site.named_params as usize);
+                site.named_params = named.flat_map(|param| split_param(lowering, param)).count() as u32;
                 site.signature = split_signature(lowering, &site.signature);
                 let call = b.call(operands[0], site, &arguments);
                 receive_all(b, lowering, &results, b.func.results(call).to_vec());
@@ -117,18 +119,20 @@ fn lower_parameters(func: &mut Function, lowering: &mut impl Lowering) {
     receive_all(&mut Builder::at(func, start), lowering, &old, new);
 }
 
+fn split_param(lowering: &impl Lowering, param: &Param) -> SmallVec<[Param; 2]> {
+    if !lowering.applies_to(param.ty) {
+        return smallvec![*param];
+    }
+    let types = lowering.part_types(lowering.layout(param.ty));
+    let mut parts: SmallVec<[Param; 2]> = types.into_iter().map(Param::new).collect();
+    if param.ty.is_int() && param.ty.bits() < 32 {
+        parts[0].passing = param.passing;
+    }
+    parts
+}
+
 fn split_signature(lowering: &impl Lowering, signature: &Signature) -> Signature {
-    let split = |param: &Param| -> SmallVec<[Param; 2]> {
-        if !lowering.applies_to(param.ty) {
-            return smallvec![*param];
-        }
-        let mut parts: SmallVec<[Param; 2]> =
-            lowering.part_types(lowering.layout(param.ty)).into_iter().map(Param::new).collect();
-        if param.ty.is_int() && param.ty.bits() < 32 {
-            parts[0].passing = param.passing;
-        }
-        parts
-    };
+    let split = |param| split_param(lowering, param);
     let mut lowered = signature.clone();
     lowered.params = signature.params.iter().flat_map(split).collect();
     lowered.results = signature.results.iter().flat_map(split).collect();
