@@ -2,5 +2,6 @@
 
 mod bad_input;
 mod options;
+mod profiles;
 mod reduce;
 mod sandbox;

@@ -1,0 +1,3 @@
+#include "work.h"
+
+void library(int count) { work(count); }
