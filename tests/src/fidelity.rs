@@ -2,9 +2,10 @@
 //!
 //! What the passes maintained must agree with what is counted, wherever it is marked exact.
 
-use hopt_interp::{Interpreter, Limits};
+use crate::differential::{Case, Search};
+use hopt_interp::Interpreter;
 use hopt_ir::profile::{Histogram, Profile};
-use hopt_ir::{Block, LoopOrigin, Module, Name};
+use hopt_ir::{Block, LoopOrigin, Module, Name, Target};
 use hopt_passes::{Pipeline, Settings, profile};
 use std::collections::HashMap;
 use std::error::Error;
@@ -64,19 +65,37 @@ impl fmt::Display for Fidelity {
     }
 }
 
-/// Trains `module` in the interpreter, runs `pipeline`, and counts again. `args` starts with the program's name.
-pub fn measure(mut module: Module, pipeline: &Pipeline, settings: &Settings, args: &[&str]) -> Outcome<Fidelity> {
+/// Checks the generated program of `seed` after its random pipeline. A mismatch names the first pass that shows one.
+pub fn of_generated(seed: u64) -> Outcome<Fidelity> {
+    let Case { mut module, mut passes, level } = Search::default().case_of(seed)?;
+    passes.retain(|pass| !pass.starts_with("instr"));
+    let mut settings = Settings::default();
+    settings.target = Target::new(level);
     let mut instrumented = module.clone();
-    Pipeline::parse("instr")?.run(&mut instrumented, settings)?;
-    profile::attach(&mut module, &interpret(&instrumented, args)?);
-    pipeline.run(&mut module, settings)?;
-    let claims = Claims::instrument(&mut module)?;
-    Ok(claims.compare(&interpret(&module, args)?, |_| true))
+    Pipeline::parse("instr")?.run(&mut instrumented, &settings)?;
+    profile::attach(&mut module, &interpret(&instrumented)?);
+
+    let after = |count: usize| -> Outcome<Fidelity> {
+        let mut module = module.clone();
+        Pipeline::parse(&passes[..count].join(","))?.run(&mut module, &settings)?;
+        let claims = Claims::instrument(&mut module)?;
+        Ok(claims.compare(&interpret(&module)?, |_| true))
+    };
+    let mut fidelity = after(passes.len())?;
+    if !fidelity.mismatches.is_empty() {
+        let is_right = |&count: &usize| after(count).is_ok_and(|fidelity| fidelity.mismatches.is_empty());
+        let count = (0..passes.len()).collect::<Vec<_>>().partition_point(is_right);
+        let (culprit, earlier) =
+            passes[..count].split_last().map_or(("attaching", &[][..]), |(last, earlier)| (last, earlier));
+        let explain = |mismatch| format!("seed {seed}: after `{culprit}`, pass {}: {mismatch}", earlier.len() + 1);
+        fidelity.mismatches = after(count)?.mismatches.into_iter().map(explain).collect();
+    }
+    Ok(fidelity)
 }
 
-fn interpret(module: &Module, args: &[&str]) -> Outcome<Profile> {
-    let mut interpreter = Interpreter::new(module).limits(Limits::default());
-    interpreter.run_main(args)?;
+fn interpret(module: &Module) -> Outcome<Profile> {
+    let mut interpreter = Interpreter::new(module);
+    interpreter.run_main(&["case"])?;
     Ok(profile::recorded(module, |name| interpreter.variable(name).map(<[u8]>::to_vec))?)
 }
 

@@ -106,10 +106,10 @@ pub(super) fn interpreter(module: &Module) -> Interpreter<'_> {
 /// A program, the passes to run on it, and the machine to compile it for. Its text is that of a file test.
 #[derive(Clone, Debug)]
 pub struct Case {
-    pub(super) module: Module,
+    pub(crate) module: Module,
     /// Each with its options.
-    pub(super) passes: Vec<String>,
-    pub(super) level: Level,
+    pub(crate) passes: Vec<String>,
+    pub(crate) level: Level,
 }
 
 impl Case {

@@ -1,6 +1,7 @@
 //! The tests that span crates. They share one binary, so that it is linked once.
 
 mod dialect;
+mod fidelity;
 mod file_tests;
 mod reference;
 mod reproducers;

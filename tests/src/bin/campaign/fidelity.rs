@@ -6,11 +6,12 @@ use crate::programs::{CPU_SECONDS, Program, ROOT, find_programs};
 use hopt::driver::{self, Format};
 use hopt_ir::profile::Profile;
 use hopt_ir::{LoopOrigin, Module};
-use hopt_tests::fidelity::{Claims, Fidelity};
+use hopt_tests::fidelity::{self, Claims, Fidelity};
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
+use std::sync::Mutex;
 
 const MIN_COVERAGE: f64 = 0.95;
 /// A program that hashes addresses or the time counts differently in each run, which this many runs are to show.
@@ -23,12 +24,38 @@ pub(crate) struct Args {
     /// Take only the programs whose path holds one of these, such as `hazards` or `lua`
     #[arg(default_value = "bench/real")]
     filters: Vec<String>,
+    /// Check this many generated programs instead, each after a random pipeline
+    #[arg(long, value_name = "COUNT", conflicts_with_all = ["filters", "options"])]
+    generated: Option<u64>,
+    /// The seed of the first generated program
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
     /// More options for hcc, such as `-march=x86-64-v3`
     #[arg(last = true)]
     options: Vec<String>,
 }
 
 pub(crate) fn run(args: &Args) -> Outcome {
+    match args.generated {
+        Some(count) => check_generated(&(args.seed..args.seed.saturating_add(count)).collect::<Vec<_>>()),
+        None => check_programs(args),
+    }
+}
+
+fn check_generated(seeds: &[u64]) -> Outcome {
+    let total = Mutex::new(Fidelity::default());
+    let outcome = check_all(seeds, "programs", |&seed| {
+        let fidelity = fidelity::of_generated(seed).map_err(|error| format!("seed {seed}: {error}"))?;
+        let mismatch = fidelity.mismatches.first().cloned();
+        total.lock().expect("no thread panics while it adds").absorb(fidelity);
+        mismatch.map_or(Ok(()), |mismatch| Err(mismatch.into()))
+    });
+    let total = total.into_inner()?;
+    println!("{total}");
+    if total.exact_buckets == 0 { Err("no exact bucket was compared".into()) } else { outcome }
+}
+
+fn check_programs(args: &Args) -> Outcome {
     let tools = tempfile::tempdir()?;
     let hcc = install_hcc(tools.path())?;
     check_all(&find_programs(&args.filters)?, "programs", |program| {
