@@ -26,7 +26,7 @@ use crate::compile::Context;
 use crate::isa::{Size, form};
 use crate::mir::{Address, Base, BlockData, Body, Inst, Kind, Reference, Source};
 use crate::prepare::Shape;
-use hopt_ir::{Block, Diagnostic, Effects, EntityMap, Function, Op, Opcode, Type, Value};
+use hopt_ir::{Block, Diagnostic, EntityMap, Function, Op, Opcode, Type, Value};
 use regalloc2::{Operand, RegClass, VReg};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -127,8 +127,8 @@ impl<'a> Selector<'a> {
         reversed.extend(self.pending.drain(..).rev());
         for op in func.ops_reversed(block).skip(1 + usize::from(tail_call.is_some())).take_while(|&op| !func.is_phi(op))
         {
-            let stays =
-                func.effects(op, self.cx.symbols).intersects(Effects::WRITES | Effects::DIVERGES | Effects::PINNED);
+            // Even a pure function writes its results, if the legalizer has sent them through memory.
+            let stays = func.opcode(op) == Opcode::Call || func.effects(op, self.cx.symbols).is_observable();
             if stays || func.results(op).iter().any(|&result| self.is_wanted(result)) {
                 self.root = op;
                 self.operation(op)?;
