@@ -25,7 +25,7 @@ int main() {
   int4 v = {HIDE(-7), INT_MAX, 3, 0};
   v.hi = v.even > 0 ? v.lo : v.odd;
   SHOW(__builtin_reduce_xor(v) + (long)__builtin_reduce_min(v)), SHOW(__builtin_elementwise_add_sat(v, v).y);
-  SHOW(__builtin_elementwise_abs(v).x + __builtin_elementwise_popcount(v).y + __builtin_elementwise_max(v, -v).x);
+  SHOW(__builtin_elementwise_abs(v).x + __builtin_elementwise_bitreverse(v).y + __builtin_elementwise_max(v, -v).x);
   bool8 flags = __builtin_bit_cast(bool8, (unsigned char)HIDE(0x22));
   SHOW(__builtin_bit_cast(unsigned char, ~flags) + flags[HIDE(5)]);
 

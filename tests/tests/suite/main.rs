@@ -1,5 +1,6 @@
 //! The tests that span crates. They share one binary, so that it is linked once.
 
+mod c_campaigns;
 mod dialect;
 mod fidelity;
 mod file_tests;

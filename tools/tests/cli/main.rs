@@ -1,6 +1,7 @@
 //! The tests that run the tools. They share one binary, so that it is linked once.
 
 mod bad_input;
+mod cc;
 mod options;
 mod profiles;
 mod reduce;

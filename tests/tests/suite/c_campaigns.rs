@@ -1,0 +1,30 @@
+//! The campaigns over C programs, at a size for CI.
+
+use std::process::Command;
+
+#[track_caller]
+fn campaign(arguments: &str) {
+    let ran = Command::new(env!("CARGO_BIN_EXE_campaign")).args(arguments.split(' ')).output().unwrap();
+    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+}
+
+#[test]
+fn hazards_print_what_they_should() {
+    campaign("programs hazards --clang=22 -- --verify-each -march=native");
+    campaign("programs hazards --clang=19 --builds=o2");
+}
+
+#[test]
+fn benchmarks_print_what_they_should() {
+    campaign("programs skewed nests --clang=22 --builds=profile -- -march=native");
+}
+
+#[test]
+fn bzip2_prints_what_it_should() {
+    campaign("programs bzip2 --clang=19 --builds=profile");
+}
+
+#[test]
+fn csmith_programs_agree_with_gcc() {
+    campaign(concat!("csmith --count=6 --keep=", env!("CARGO_TARGET_TMPDIR"), " -- --verify-each"));
+}
