@@ -46,7 +46,7 @@ impl PipelineOptions {
             version_loops_using_histograms: true,
             peel_loops_without_histogram: true,
             unroll_loops: true,
-            vectorize: false,
+            vectorize: true,
         }
     }
 }

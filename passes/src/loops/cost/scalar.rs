@@ -20,7 +20,7 @@ const OUTER_VECTORIZED: f64 = 0.4;
 /// A count with a smaller share gets no version.
 const MIN_VERSIONED_SHARE: f64 = 0.25;
 /// Computing `min(j, count)` for one branch-free copy.
-const CLAMP_OPS: f64 = 2.5;
+const CLAMP_OPS: f64 = 2.0;
 
 impl Model<'_> {
     /// The cycles of `bodies` bodies with `control` more operations, which take `taken` more branches.

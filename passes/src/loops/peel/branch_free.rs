@@ -14,7 +14,9 @@ use crate::loops::counted::{Bypass, Counted, advanced};
 use crate::loops::guard::{Predicate, disjoint_sweeps};
 use crate::loops::site::{Site, Verdict, require};
 use crate::loops::trips::{ExitOdds, update_histogram};
-use hopt_ir::{Access, Builder, CloneMap, Effects, Function, InsertPoint, LoopHints, Op, Opcode, Type, Value};
+use hopt_ir::{
+    Access, Builder, CloneMap, Effects, Function, InsertPoint, IntPredicate, LoopHints, Op, Opcode, Type, Value,
+};
 use rustc_hash::FxHashSet;
 
 /// More run-time checks than this cost more than a mispredicted branch.
@@ -70,17 +72,28 @@ impl Replay {
         builder.loc = builder.func.loc(counted.exit.op);
         let tables: Vec<Value> = self.accumulated.iter().map(|_| builder.alloca(8 * most, 8)).collect();
 
-        let mut copy = CloneMap::default();
+        // The position is the iteration number, or the counter itself if there is just a plain one.
+        let lone_counter = match counted.carried.iter().filter(|carried| carried.1.is_some()).collect::<Vec<_>>()[..] {
+            [(carried, Some(affine))] if affine.step.as_constant() == Some(1) => Some(carried.initial),
+            _ => None,
+        };
+        let lone_counter = lone_counter.filter(|&initial| builder.func.ty(initial) == Type::I64);
+        let origin = lone_counter.unwrap_or_else(|| builder.int(Type::I64, 0));
+        let (mut position, mut copy) = (origin, CloneMap::default());
         for index in 0..most as i64 {
-            let mut iteration = builder.int(Type::I64, index);
             if index as u64 >= least {
-                iteration = builder.binary(Opcode::UMin, bypass.count, iteration);
+                let is_due = builder.icmp_int(IntPredicate::Ugt, bypass.count, index - 1);
+                let increment = builder.cast(Opcode::ZExt, is_due, Type::I64);
+                position = builder.binary(Opcode::Add, position, increment);
+            } else if index != 0 {
+                position = builder.binary_int(Opcode::Add, origin, index);
             }
             let previous = std::mem::take(&mut copy);
             for ((carried, _), step) in counted.carried.iter().zip(&steps) {
                 let value = match *step {
                     _ if index == 0 => carried.initial,
-                    Some(step) => advanced(&mut builder, carried.initial, step, iteration),
+                    Some(_) if lone_counter.is_some() => position,
+                    Some(step) => advanced(&mut builder, carried.initial, step, position),
                     None => previous.value(carried.next),
                 };
                 copy.substitute(carried.current, value);
