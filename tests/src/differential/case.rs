@@ -3,7 +3,7 @@
 use super::{Tally, native};
 use hopt_codegen_x86::host_level;
 use hopt_interp::{Interpreter, Limits};
-use hopt_ir::{Level, Module, Target};
+use hopt_ir::{Function, Level, Module, Opcode, Target};
 use hopt_passes::{Pipeline, Settings};
 use std::fmt;
 
@@ -110,6 +110,8 @@ pub struct Case {
     /// Each with its options.
     pub(crate) passes: Vec<String>,
     pub(crate) level: Level,
+    /// Whether the result is printed and parsed again, which takes as long as all the other checks.
+    pub(super) checks_text: bool,
 }
 
 impl Case {
@@ -119,7 +121,7 @@ impl Case {
         let pipeline =
             Pipeline::parse(directive("// passes:").ok_or("the first line must be `// passes: <pipeline>`")?)?;
         let level = directive("// march:").map_or(Some(Level::default()), Level::from_name).ok_or("unknown level")?;
-        Ok(Self { module: hopt_ir::text::parse(file, text)?, passes: steps(pipeline), level })
+        Ok(Self { module: hopt_ir::text::parse(file, text)?, passes: steps(pipeline), level, checks_text: true })
     }
 
     /// The passes, as `--passes` takes them.
@@ -145,15 +147,18 @@ impl Case {
         tally: &mut Tally,
     ) -> Result<(), Failure> {
         let mut module = self.optimize(expected, tally)?;
-        let text = module.to_string();
-        let reread = hopt_ir::text::parse("optimized.hir", &text).map_err(|error| Failure::new(Stage::Text, error))?;
-        if reread.to_string() != text {
-            return Err(Failure::new(Stage::Text, "printing is not a fixed point"));
+        if self.checks_text {
+            let text = module.to_string();
+            module = hopt_ir::text::parse("optimized.hir", &text).map_err(|error| Failure::new(Stage::Text, error))?;
+            if module.to_string() != text {
+                return Err(Failure::new(Stage::Text, "printing is not a fixed point"));
+            }
         }
         // The fallback of a versioned loop is otherwise seldom run.
-        let run = Behaviour::of(&reread, true)
-            .map_err(|error| Failure::new(Stage::Undefined, format!("with failing guards, {error}")));
-        run?.must_equal(expected, Stage::Mismatch)?;
+        if self.checks_text || module.functions.values().any(has_guard) {
+            let undefined = |error| Failure::new(Stage::Undefined, format!("with failing guards, {error}"));
+            Behaviour::of(&module, true).map_err(undefined)?.must_equal(expected, Stage::Mismatch)?;
+        }
         if engines == Engines::Both {
             let lowering = Pipeline::parse("lower-regions,lower-prof").expect("these passes exist");
             lowering.run(&mut module, &self.settings()).map_err(|error| Failure::new(Stage::Passes, error))?;
@@ -183,7 +188,7 @@ impl Case {
     pub(super) fn after_first_pass(&self) -> Option<Self> {
         let ((first, rest), mut module) = (self.passes.split_first()?, self.module.clone());
         Pipeline::parse(first).ok()?.run(&mut module, &self.settings()).ok()?;
-        Some(Self { module, passes: rest.to_vec(), level: self.level })
+        Some(Self { module, passes: rest.to_vec(), ..*self })
     }
 }
 
@@ -191,6 +196,10 @@ impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "// passes: {}\n// march: {}\n{}", self.pipeline(), self.level, self.module)
     }
+}
+
+fn has_guard(func: &Function) -> bool {
+    func.all_ops().into_iter().any(|op| func.opcode(op) == Opcode::Guard)
 }
 
 /// The text of each pass of `pipeline`.

@@ -21,6 +21,7 @@ pub(super) struct Plan {
     profile: Profile,
     after: Vec<String>,
     level: Level,
+    checks_text: bool,
 }
 
 impl Plan {
@@ -43,16 +44,21 @@ impl Plan {
         // Every pass of a long pipeline forced at once would make the code too large.
         let forcing = if is_standard { forcing / 4 } else { forcing };
         let after = after.into_iter().map(|step| if dice.percent(forcing) { forced(step) } else { step }).collect();
-        Self { before, profile, after, level }
+        Self { before, profile, after, level, checks_text: dice.percent(15) }
     }
 
     /// All the passes on `module`, without the profile.
     pub(super) fn whole(&self, module: Module) -> Case {
-        Case { module, passes: [&self.before[..], &self.after].concat(), level: self.level }
+        Case {
+            module,
+            passes: [&self.before[..], &self.after].concat(),
+            level: self.level,
+            checks_text: self.checks_text,
+        }
     }
 
     pub(super) fn execute(&self, module: Module, engines: Engines) -> Result<Tally, Box<Finding>> {
-        let mut case = Case { module, passes: self.before.clone(), level: self.level };
+        let mut case = Case { module, passes: self.before.clone(), ..self.whole(Module::default()) };
         let mut tally = Tally::of_one_program();
         match self.advance(&mut case, engines, &mut tally) {
             Ok(()) => Ok(tally),

@@ -55,7 +55,7 @@ pub(super) struct Element {
 impl Kernel {
     pub(super) fn declare_arrays(&mut self) {
         let usual = self.element_type();
-        let restricted = self.dice.pick(&[0, 0, 30, 100]);
+        let restricted = self.dice.pick(&[0, 0, 30, 100, 100]);
         for number in 0..self.dice.between(2, 4) as usize {
             let ty = if self.dice.percent(65) { usual } else { self.element_type() };
             let home = self.dice.weighted(&[(12, Home::Parameter), (2, Home::Global), (1, Home::Stack)]);

@@ -76,7 +76,7 @@ impl Kernel {
                 let flag = if ty == Type::I1 { flag } else { self.at().icmp_int(IntPredicate::Ne, flag, 0) };
                 (flag, Knowledge::Invariant(values.map(|value| value != 0)))
             }
-            (3..=5, Some(depth)) => self.index_test(depth),
+            (3..=6, Some(depth)) => self.index_test(depth),
             _ => (self.condition(), Knowledge::Nothing),
         }
     }

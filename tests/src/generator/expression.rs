@@ -158,7 +158,7 @@ impl Kernel {
         if self.dice.percent(80) { self.binary(opcode, left, right) } else { self.binary(opcode, right, left) }
     }
 
-    fn shift(&mut self, value: Value) -> Value {
+    pub(super) fn shift(&mut self, value: Value) -> Value {
         let (ty, opcode) = (self.func.ty(value), self.dice.pick(&[Opcode::Shl, Opcode::LShr, Opcode::AShr]));
         if self.dice.percent(70) {
             let amount = self.dice.below(ty.bits() as usize);
@@ -228,7 +228,7 @@ impl Kernel {
         self.resize(wide, ty, signed)
     }
 
-    fn division(&mut self, dividend: Value) -> Value {
+    pub(super) fn division(&mut self, dividend: Value) -> Value {
         let ty = self.func.ty(dividend);
         let opcode = self.dice.pick(&[Opcode::UDiv, Opcode::SDiv, Opcode::URem, Opcode::SRem]);
         let divisor = if self.dice.percent(65) { self.literal(ty) } else { self.integer(ty, 0) };

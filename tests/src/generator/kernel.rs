@@ -137,7 +137,7 @@ impl Kernel {
             exotic: !tame && dice.percent(45),
             regions: dice.percent(25),
             tagged: dice.percent(35),
-            promises: dice.pick(&[0, 50, 90, 100]),
+            promises: dice.pick(if tame { &[0, 100, 100, 100] } else { &[0, 50, 90, 100] }),
         };
         let calls = dice.pick(&[1, 2, CALLS, CALLS, CALLS]);
         let scope = Scope {
@@ -274,7 +274,8 @@ impl Kernel {
     /// Gives the operation behind `value` some of the flags that it may carry. The false ones are removed later.
     pub(super) fn promise(&mut self, value: Value) -> Value {
         let Some(op) = self.func.def_op(value).filter(|_| self.dice.percent(self.style.promises)) else { return value };
-        let wanted = self.dice.pick(&[Flags::NSW, Flags::NSW, Flags::NUW, Flags::NO_WRAP]);
+        let unsigned = if self.style.tame { Flags::NO_WRAP } else { Flags::NUW };
+        let wanted = self.dice.pick(&[Flags::NSW, Flags::NSW, unsigned, Flags::NO_WRAP]);
         let others = Flags::EXACT | Flags::DISJOINT | Flags::NNEG | Flags::INBOUNDS | Flags::NONZERO;
         if !self.func.ty(value).is_vector() {
             self.func.set_flags(op, (wanted | others) & self.func.opcode(op).allowed_flags());

@@ -11,9 +11,9 @@ const LEAVES: &[(usize, usize, Leaf)] = &[
     (20, 14, Kernel::map),
     (16, 10, Kernel::reduce),
     (3, 10, Kernel::update_variable),
-    (5, 3, Kernel::fill),
-    (5, 3, Kernel::copy),
-    (6, 3, Kernel::stencil),
+    (7, 4, Kernel::fill),
+    (7, 4, Kernel::copy),
+    (9, 5, Kernel::stencil),
     (7, 4, Kernel::accumulate_in_memory),
     (2, 2, Kernel::store_invariant),
     (3, 3, Kernel::store_conditionally),
@@ -29,7 +29,12 @@ const LEAVES: &[(usize, usize, Leaf)] = &[
     (0, 2, Kernel::use_record),
     (0, 1, Kernel::update_atomically),
     (0, 2, Kernel::crowd_registers),
-    (0, 4, Kernel::vector_statement),
+    (0, 5, Kernel::vector_statement),
+    (2, 12, Kernel::tangle),
+    (3, 3, Kernel::chain),
+    (1, 3, Kernel::look_up),
+    (1, 4, Kernel::update_indirectly),
+    (1, 2, Kernel::recurse),
 ];
 
 impl Kernel {
@@ -272,7 +277,7 @@ impl Kernel {
         }
     }
 
-    fn observe(&mut self) {
+    pub(super) fn observe(&mut self) {
         let value = self.integer(Type::I64, 0);
         self.call(Helper::Observe, &[value]);
     }

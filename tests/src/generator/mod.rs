@@ -22,6 +22,7 @@ mod leaves;
 mod loops;
 mod program;
 mod promises;
+mod tangles;
 mod vectors;
 
 pub(crate) use dice::Dice;
@@ -66,7 +67,10 @@ impl Recipe {
         let inner = nested(nested(nested(leaf(), 2), 3), 5);
         let top = prop_oneof![
             1 => inner.clone(),
-            4 => compound(Form::Loop, vec(inner.clone(), 1..=1)),
+            4 => compound(Form::Loop, vec(leaf(), 1..=1)),
+            2 => compound(Form::Loop, vec(compound(Form::Branch, vec(leaf(), 1..=2)), 1..=1)),
+            2 => compound(Form::Loop, vec(compound(Form::Loop, vec(leaf(), 1..=1)), 1..=1)),
+            2 => compound(Form::Loop, vec(inner.clone(), 1..=1)),
             4 => compound(Form::Loop, vec(inner.clone(), 1..=3)),
             2 => compound(Form::Loop, vec(compound(Form::Loop, vec(inner, 1..=2)), 1..=1)),
         ];

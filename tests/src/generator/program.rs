@@ -10,6 +10,8 @@ use hopt_ir::{
 
 /// The variable into which results and observations are hashed, in order.
 const TRACE: &str = "trace";
+/// A variable through which kernels pass pointers to themselves.
+pub(super) const STASH: &str = "stash";
 /// The function that writes out the variables, and exits.
 const FINISH: &str = "finish";
 
@@ -24,18 +26,20 @@ pub(super) enum Helper {
     MaybeExit,
     /// Changes the `i32` at its argument.
     Scramble,
+    /// Calls itself as often as its first argument says.
+    Descend,
     /// From the C library: it takes arguments of both classes.
     Ldexp,
 }
 
 impl Helper {
     pub(super) fn name(self) -> &'static str {
-        ["blend", "observe", "maybe_exit", "scramble", "ldexp"][self as usize]
+        ["blend", "observe", "maybe_exit", "scramble", "descend", "ldexp"][self as usize]
     }
 
     pub(super) fn signature(self) -> Signature {
         match self {
-            Self::Blend => Signature::new(&[Type::I32, Type::I32], &[Type::I32]),
+            Self::Blend | Self::Descend => Signature::new(&[Type::I32, Type::I32], &[Type::I32]),
             Self::Observe => Signature::new(&[Type::I64], &[]),
             Self::MaybeExit => Signature::new(&[Type::I32], &[]),
             Self::Scramble => Signature::new(&[Type::PTR], &[]),
@@ -43,7 +47,7 @@ impl Helper {
         }
     }
 
-    fn body(self) -> Option<Function> {
+    fn body(self, dice: &mut Dice) -> Option<Function> {
         let mut func = Function::new(self.name().into(), self.signature());
         let (entry, params) = (func.entry(), func.params().to_vec());
         let builder = &mut Builder::at_end(&mut func, entry);
@@ -53,6 +57,21 @@ impl Helper {
             Self::Blend => {
                 let scaled = builder.binary_int(Opcode::Mul, params[0], 5);
                 results.push(builder.binary(Opcode::Xor, scaled, params[1]));
+            }
+            Self::Descend => {
+                let (bottom, deeper) = (builder.new_block(), builder.new_block());
+                let is_done = builder.icmp_int(IntPredicate::Eq, params[0], 0);
+                builder.branch(is_done, bottom, deeper);
+                builder.switch_to(bottom);
+                builder.ret(&[params[1]]);
+                builder.switch_to(deeper);
+                let args =
+                    [builder.binary_int(Opcode::Add, params[0], -1), builder.binary(Opcode::Add, params[1], params[0])];
+                let call = builder.call_named(self.name().into(), &args, &[Type::I32]);
+                let (result, other) = (builder.func.result(call), dice.pick(&params));
+                let opcode =
+                    dice.pick(&[None, Some(Opcode::Add), Some(Opcode::Mul), Some(Opcode::Sub), Some(Opcode::SMin)]);
+                results.push(opcode.map_or(result, |opcode| builder.binary(opcode, other, result)));
             }
             Self::Observe => trace(builder, params[0]),
             Self::MaybeExit => {
@@ -90,6 +109,7 @@ impl Program {
         let dice = Dice::new(!kernels[0].seed);
         let mut program = Self { module: Module::default(), harmless: Vec::new(), outputs: Vec::new(), dice };
         program.define_object(Object { name: TRACE.into(), ty: Type::I64, bytes: vec![0; 8], is_written: true });
+        program.define_object(Object { name: STASH.into(), ty: Type::PTR, bytes: vec![0; 8], is_written: true });
         let mut main = Function::new("main".into(), Signature::new(&[], &[Type::I32]));
         let entry = main.entry();
         let builder = &mut Builder::at_end(&mut main, entry);
@@ -127,7 +147,7 @@ impl Program {
             trace(main, hash);
         }
         for helper in kernel.helpers {
-            match helper.body() {
+            match helper.body(&mut self.dice) {
                 _ if self.module.symbols.get(helper.name()).is_some() => {}
                 Some(body) => self.define_function(body, 50),
                 None => self.module.symbols.insert(Symbol::function(helper.name().into(), helper.signature())),
@@ -160,7 +180,7 @@ impl Program {
             (symbol.linkage, symbol.dso_local) = (Linkage::Internal, true);
         }
         self.module.symbols.insert(symbol);
-        self.outputs.extend(is_written.then_some((name, ty)));
+        self.outputs.extend((is_written && !ty.is_ptr()).then_some((name, ty)));
     }
 
     fn define_finish(&mut self) {
