@@ -67,7 +67,7 @@ impl fmt::Display for Fidelity {
 
 /// Checks the generated program of `seed` after its random pipeline. A mismatch names the first pass that shows one.
 pub fn of_generated(seed: u64) -> Outcome<Fidelity> {
-    let Case { mut module, mut passes, level } = Search::default().case_of(seed)?;
+    let Case { mut module, mut passes, level, .. } = Search::default().case_of(seed)?;
     passes.retain(|pass| !pass.starts_with("instr"));
     let mut settings = Settings::default();
     settings.target = Target::new(level);
