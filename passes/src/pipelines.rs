@@ -64,7 +64,7 @@ const CLEAN_UP: &str = "simplify,simplify-cfg,gvn,ranges,simplify,simplify-cfg,d
 /// Rotates loops, takes out what is invariant, and gives them 64-bit counters.
 const NORMALIZE_LOOPS: &str = "copy-header,simplify,simplify-cfg,licm,iv-canon,simplify,gvn,simplify-cfg,dce";
 /// Fits the loops to the machine, after which their addresses are no longer easy to analyse.
-const FINISH: &str = "licm,iv-opts,dce,simplify-cfg";
+const FINISH: &str = "licm,iv-opts,licm,dce,simplify-cfg";
 
 /// The loop passes of `-O2` and `-O3`. Those that decide a loop's shape all ask the one cost model.
 fn loop_optimizer(options: &PipelineOptions) -> String {

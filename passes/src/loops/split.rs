@@ -117,7 +117,7 @@ fn split(func: &mut Function, site: Site<'_>, turn: &Turn, end: &End) {
     let (entry, back) = (site.entry_edge(func), site.back_edge(func));
     let (preheader, initial, loc) = (func.source(entry), func.edge_args(entry), func.loc(back.op));
     let profile = Profile::new(func, site, turn);
-    let (starts_early, early_count) = split_point(func, site, turn, end);
+    let (starts_early, early_bodies) = split_point(func, site, turn, end);
     let first = func.insert_block_after(preheader);
     let second = func.insert_block_after(first);
     let copy = copy_loop(func, site, first);
@@ -145,7 +145,7 @@ fn split(func: &mut Function, site: Site<'_>, turn: &Turn, end: &End) {
     func.set_edge_args(edges[exit.index as usize], &results);
     func.set_edge_args(edges[go_on.index as usize], &carried);
     func.redirect_edge(exit, between, &[]);
-    stop_after(func, go_on, early_count);
+    stop_after(func, go_on, early_bodies);
 
     profile.share_out(func, site, &copy, to_early, edges[go_on.index as usize]);
     let (ops, [early, late]) = (site.ops(func), [turn.early, !turn.early].map(|answer| func.bool(answer)));
@@ -153,7 +153,7 @@ fn split(func: &mut Function, site: Site<'_>, turn: &Turn, end: &End) {
     specialize(func, ops, turn.condition, late);
 }
 
-/// Whether the first iteration is an early one, and if so how many back edges the early loop takes.
+/// Whether the first iteration is an early one, and if so how many iterations the early loop runs.
 fn split_point(func: &mut Function, site: Site<'_>, turn: &Turn, end: &End) -> (Value, Value) {
     let mut expander = Expander::new(func, site.before(func));
     // The loop may never reach its test, and so may hold poison in these.
@@ -171,17 +171,18 @@ fn split_point(func: &mut Function, site: Site<'_>, turn: &Turn, end: &End) -> (
     if step.abs() != 1 {
         last = builder.binary_int(Opcode::UDiv, last, step.abs());
     }
-    (builder.icmp(turn.predicate, start, bound), builder.binary(Opcode::UMin, last, count))
+    let last = builder.binary(Opcode::UMin, last, count);
+    (builder.icmp(turn.predicate, start, bound), builder.binary_int(Opcode::Add, last, 1))
 }
 
-/// Makes a loop take `back`, its latch's edge, `count` times.
-fn stop_after(func: &mut Function, back: Edge, count: Value) {
+/// Makes a loop leave by its latch after `bodies` iterations, where zero stands for 2^64.
+fn stop_after(func: &mut Function, back: Edge, bodies: Value) {
     let header = func.target(back);
     let (phi, zero) = (func.add_phi(header, Type::I64), func.zero(Type::I64));
     let taken = func.result(phi);
     let mut builder = Builder::before(func, back.op);
     let next = builder.binary_int(Opcode::Add, taken, 1);
-    let test = builder.icmp(if back.index == 0 { IntPredicate::Ne } else { IntPredicate::Eq }, taken, count);
+    let test = builder.icmp(if back.index == 0 { IntPredicate::Ne } else { IntPredicate::Eq }, next, bodies);
     func.set_operand(back.op, 0, test);
     func.set_value_name(taken, Some("taken".into()));
     for edge in func.predecessors(header).to_vec() {

@@ -15,6 +15,11 @@ impl<'f> Expander<'f> {
         Self { builder: Builder::at(func, at), expanded: FxHashMap::default() }
     }
 
+    /// Uses `value`, an `i64` that is available, wherever `expr` is needed.
+    pub(crate) fn reuse(&mut self, expr: Expr, value: Value) {
+        self.expanded.insert(expr, value);
+    }
+
     /// The low bits of `expr` as a `ty`. An address is made from the one pointer that it adds to.
     pub(crate) fn value(&mut self, expr: &Expr, ty: Type) -> Value {
         if !ty.is_ptr() {

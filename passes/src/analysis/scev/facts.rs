@@ -122,10 +122,21 @@ impl Facts<'_> {
     }
 
     pub(crate) fn range(&self, expr: &Expr) -> Range {
-        let atom_range =
-            |atom: &Atom| self.narrow(&atom.clone().into(), self.atom_range(atom, &|part| self.range(part)));
+        let atom_range = |atom: &Atom| {
+            let own = self.narrow(&atom.clone().into(), self.atom_range(atom, &|part| self.range(part)));
+            self.range_by_other_sign(atom).map_or(own, |other| (own.0.max(other.0), own.1.min(other.1)))
+        };
         let range = polynomial_range(expr, &atom_range);
         self.narrow(expr, self.range_by_cases(expr, range).unwrap_or(range))
+    }
+
+    /// A narrow value whose top bit is clear is the same number whichever way it is extended.
+    fn range_by_other_sign(&self, atom: &Atom) -> Option<Range> {
+        let Atom::Value(value, sign) = *atom else { return None };
+        let bits = Some(self.func.ty(value).bits()).filter(|&bits| bits < 64)?;
+        let other = if sign == Sign::Signed { Sign::Unsigned } else { Sign::Signed };
+        let range = self.narrow(&Atom::Value(value, other).into(), self.value_range(value, other));
+        lies_in(range, (0, Sign::Signed.limits(bits).1)).then_some(range)
     }
 
     /// Takes a sum with one maximum or minimum apart, so that `max(a, b) - b` is seen not to be negative.

@@ -82,7 +82,7 @@ impl<'a> Scev<'a> {
         Self { assumed_invariant, ..self }
     }
 
-    /// Looks into values from outside the scope only for constant offsets, so that expansions reuse them.
+    /// Looks into values from outside the scope only for constant offsets and extensions, so that expansions reuse them.
     pub(crate) fn with_opaque_invariants(self) -> Self {
         Self { opaque_invariants: true, ..self }
     }
@@ -170,7 +170,10 @@ impl<'a> Scev<'a> {
         let func = self.func;
         let adds_constant =
             || matches!(func.opcode(op), Opcode::Add | Opcode::PtrAdd) && func.as_int(func.operand(op, 1)).is_some();
-        self.opaque_invariants && !self.loops.contains(self.scope, func.block_of(op)) && !adds_constant()
+        self.opaque_invariants
+            && !self.loops.contains(self.scope, func.block_of(op))
+            && !adds_constant()
+            && !matches!(func.opcode(op), Opcode::SExt | Opcode::ZExt)
     }
 
     fn operation(&self, op: Op, view: View) -> Option<Expr> {

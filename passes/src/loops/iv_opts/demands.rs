@@ -1,11 +1,11 @@
 //! The places where a loop needs an affine value, and what each costs as the code stands.
 
 use crate::Context;
-use crate::analysis::scev::{Affine, Expr, Scev};
+use crate::analysis::scev::{Affine, Atom, Expr, Scev, Sign};
 use crate::loops::execution::{always_executed, may_stall, runs_each_iteration};
 use crate::loops::site::{Declined, Site, Verdict, require};
 use hopt_ir::analysis::Carried;
-use hopt_ir::{Edge, Function, IntPredicate, Op, Opcode, Type, Use, Value};
+use hopt_ir::{Edge, Flags, Function, IntPredicate, Op, Opcode, Type, Use, Value};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
@@ -60,6 +60,8 @@ pub(super) struct Demands {
     pub(super) list: Vec<Demand>,
     /// The values of the loop that move by a fixed step.
     pub(super) affine: IndexMap<Value, Affine, FxBuildHasher>,
+    /// The extensions in front of the loop that it uses, and that are not poison unless their operands are.
+    pub(super) extensions: Vec<(Expr, Value)>,
     /// The widest constant step of an access that every iteration makes, if only the exit test can end the loop.
     pub(super) walk: u64,
 }
@@ -88,7 +90,8 @@ impl Demands {
             return Err(Declined::SILENTLY);
         }
         require(counters.len() <= MAX_COUNTERS, "it has too many counters")?;
-        let mut this = Self { counters, list: Vec::new(), affine: IndexMap::default(), walk: 0 };
+        let mut this =
+            Self { counters, list: Vec::new(), affine: IndexMap::default(), extensions: Vec::new(), walk: 0 };
         this.affine.extend(this.counters.iter().map(|counter| (counter.carried.current, counter.affine.clone())));
         for op in site.own_ops(func).into_iter().filter(|&op| !func.is_phi(op)) {
             let is_known = |operand: &Value| this.affine.contains_key(operand) || site.is_invariant(func, *operand);
@@ -109,6 +112,7 @@ impl Demands {
             this.list[index].present =
                 this.present(func, site, &this.list[index].kind).ok_or("a use is too far from its counter")?;
         }
+        this.extensions = this.reusable_extensions(func, site, &scev);
         this.walk = this.longest_walk(func, cx, site);
         Ok(this)
     }
@@ -227,6 +231,24 @@ impl Demands {
             pending.extend(func.operands(op).iter().map(|&operand| (operand, is_displacement)));
         }
         Some(present)
+    }
+
+    fn reusable_extensions(&self, func: &Function, site: Site<'_>, scev: &Scev<'_>) -> Vec<(Expr, Value)> {
+        let invariants = self.list.iter().flat_map(|demand| &demand.present.invariants).copied();
+        let reusable = |value| {
+            let op = func.def_op(value).filter(|&op| matches!(func.opcode(op), Opcode::SExt | Opcode::ZExt))?;
+            let expr = Some(value).filter(|&value| func.ty(value) == Type::I64).map(|value| scev.of(value))?;
+            let is_defined = !func.flags(op).contains(Flags::NNEG) || scev.entry_facts(site.lp).range(&expr).0 >= 0;
+            (is_defined && expr.offset() == 0 && scev.extended(func.operand(op, 0), Sign::Signed).offset() == 0)
+                .then_some((expr, value))
+        };
+        invariants.chain(self.counters.iter().map(|counter| counter.carried.initial)).filter_map(reusable).collect()
+    }
+
+    /// The invariant `value` as the expressions of the demands name it.
+    pub(super) fn name_of(&self, value: Value) -> Expr {
+        let extension = self.extensions.iter().find(|entry| entry.1 == value);
+        extension.map_or_else(|| Atom::Value(value, Sign::Signed).into(), |entry| entry.0.clone())
     }
 
     fn longest_walk(&self, func: &Function, cx: &Context<'_>, site: Site<'_>) -> u64 {

@@ -31,6 +31,7 @@ pub(super) fn rewrite(
 ) {
     let mut rewriter =
         Rewriter { site, expander: Expander::new(func, site.before(func)), invariants: FxHashMap::default() };
+    demands.extensions.iter().for_each(|(expr, value)| rewriter.expander.reuse(expr.clone(), *value));
     let mut running = FxHashMap::default();
     for (demand, (index, formula)) in
         demands.list.iter().zip(&solution.choices).filter_map(|(demand, choice)| Some((demand, choice.as_ref()?)))

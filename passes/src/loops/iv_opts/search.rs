@@ -3,10 +3,10 @@
 use super::candidates::{Candidates, Formula};
 use super::demands::{Demand, Demands, Kind, is_scale, product_cost};
 use crate::Context;
-use crate::analysis::scev::{Atom, Expr, Sign};
+use crate::analysis::scev::Expr;
 use crate::loops::pressure::{TEMPORARIES, is_general, live_through};
 use crate::loops::site::Site;
-use hopt_ir::{Function, Op, Opcode, Value};
+use hopt_ir::{Edge, Function, Op, Opcode, Value};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
@@ -96,7 +96,7 @@ impl Model {
         let mut held: Vec<Value> =
             live_through(func, site, is_rest).into_iter().filter(|&value| is_general(func.ty(value))).collect();
         held.sort_unstable();
-        this.held = held.into_iter().filter_map(|value| this.invariant(&named(value))).collect();
+        this.held = held.into_iter().filter_map(|value| this.invariant(&demands.name_of(value))).collect();
         for (index, candidate) in candidates.0.iter().enumerate() {
             let (increments, start) = match demands.counters.get(index) {
                 Some(counter) => (counter.increments.len() as f64, 0),
@@ -130,14 +130,18 @@ impl Model {
         let present = &demand.present;
         let mut needs: SmallVec<_> =
             present.ops.iter().map(|&(op, cost)| self.shared.insert_full(Shared::Op(op), cost).0).collect();
-        needs.extend(present.invariants.iter().filter_map(|&value| self.invariant(&named(value))));
-        let outlives_increment = |phi| {
-            func.predecessor_blocks(func.block_of(phi)).eq([site.latch(func)])
-                && demands.counters.iter().any(|counter| counter.carried.current == func.operand(phi, 0))
-        };
+        needs.extend(present.invariants.iter().filter_map(|&value| self.invariant(&demands.name_of(value))));
+        let is_old = |value: &Value| demands.counters.iter().any(|counter| counter.carried.current == *value);
+        let outlives_increment =
+            |edge: Edge, user: Op| func.source(edge) == site.latch(func) && func.operands(user).iter().any(is_old);
         let cost = match demand.kind {
             _ if cx.is_forced() => RELUCTANCE,
-            Kind::After(phi) if outlives_increment(phi) => COPY,
+            Kind::After(phi) if outlives_increment(func.predecessors(func.block_of(phi))[0], phi) => COPY,
+            Kind::Test { exit, .. }
+                if func.def_op(func.operand(exit.op, 0)).is_some_and(|test| outlives_increment(exit, test)) =>
+            {
+                COPY
+            }
             Kind::Addresses(_) if !present.invariants.is_empty() => INDEXED * demand.weight,
             _ => 0.0,
         };
@@ -234,8 +238,4 @@ impl Model {
         }
         self.solution(&best)
     }
-}
-
-fn named(value: Value) -> Expr {
-    Atom::Value(value, Sign::Signed).into()
 }
