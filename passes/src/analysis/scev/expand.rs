@@ -143,6 +143,7 @@ impl Expr {
         let atom_cost = |atom: &Atom| match atom {
             Atom::Value(..) | Atom::Iteration(_) => 0,
             Atom::Quotient(pair) if pair[1].as_constant().is_none() => 12 + pair[0].expansion_cost(),
+            Atom::Quotient(pair) if pair[1].offset().count_ones() != 1 => 6 + pair[0].expansion_cost(),
             _ => 2 + atom.parts().iter().map(Self::expansion_cost).sum::<u32>(),
         };
         let term_cost = |term: &Term| term.atoms.len() as u32 + u32::from(term.coefficient.unsigned_abs() > 8);

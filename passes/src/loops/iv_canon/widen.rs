@@ -15,7 +15,7 @@ const MAX_INCREMENTS: usize = 64;
 pub(super) fn widen(func: &mut Function, site: Site<'_>) -> (usize, usize) {
     let (mut counters, mut extensions) = (0, 0);
     for sign in [Sign::Signed, Sign::Unsigned] {
-        let mut widener = Widener { site, sign, wide: IndexMap::default(), extended: FxHashMap::default() };
+        let mut widener = Widener::new(site, sign);
         let ops = site.ops(func);
         let derived = widener.derived(func, &ops);
         let is_removable = |&op: &Op| widener.extends(func, op) && derived.contains(&func.operand(op, 0));
@@ -29,10 +29,12 @@ pub(super) fn widen(func: &mut Function, site: Site<'_>) -> (usize, usize) {
         for &op in &removable {
             func.replace_op(op, widener.wide[&func.operand(op, 0)]);
         }
-        widener.widen_comparisons(func, &ops);
         widener.retire(func);
         counters += narrow.iter().filter(|&&op| func.is_phi(op)).count();
         extensions += removable.len();
+    }
+    for sign in [Sign::Signed, Sign::Unsigned] {
+        Widener::new(site, sign).widen_comparisons(func);
     }
     (counters, extensions)
 }
@@ -57,7 +59,11 @@ struct Widener<'a> {
     extended: FxHashMap<(Value, Block), Value>,
 }
 
-impl Widener<'_> {
+impl<'a> Widener<'a> {
+    fn new(site: Site<'a>, sign: Sign) -> Self {
+        Self { site, sign, wide: IndexMap::default(), extended: FxHashMap::default() }
+    }
+
     fn flag(&self) -> Flags {
         if self.sign == Sign::Signed { Flags::NSW } else { Flags::NUW }
     }
@@ -157,22 +163,24 @@ impl Widener<'_> {
         *self.extended.entry((value, preheader)).or_insert_with(extend)
     }
 
-    /// Compares the twins where the other side has one too, or is extended outside the loop.
-    fn widen_comparisons(&mut self, func: &mut Function, ops: &[Op]) {
-        for &op in ops {
-            let compare = Some(op).filter(|&op| func.is_live(op) && func.opcode(op) == Opcode::ICmp);
-            let Some((predicate, left, right)) = compare.and_then(|op| func.as_icmp(func.result(op))) else { continue };
-            let has_twin = |value: &Value| self.wide.contains_key(value);
+    /// Compares wide values in place of their low bits, where that takes no extension in the loop.
+    fn widen_comparisons(&mut self, func: &mut Function) {
+        for op in self.site.ops(func) {
+            let compared = func.results(op).first().and_then(|&result| func.as_icmp(result));
             // Extending the sign keeps both orders; extending with zeros keeps only the unsigned one.
-            let keeps_order = self.sign == Sign::Signed || !predicate.is_signed();
-            // A bound that is loaded is extended by the load.
-            let is_free = |value: &Value| {
-                has_twin(value)
-                    || self.site.is_invariant(func, *value)
-                    || func.defined_by(*value, Opcode::Load).is_some()
+            let Some((_, left, right)) = compared.filter(|test| self.sign == Sign::Signed || !test.0.is_signed())
+            else {
+                continue;
             };
-            if keeps_order && [left, right].iter().any(has_twin) && [left, right].iter().all(is_free) {
-                let operands = [left, right].map(|operand| self.operand(func, operand, op));
+            let twin = |value: Value| {
+                let low = func.defined_by(value, Opcode::Trunc).filter(|&low| func.flags(low).contains(self.flag()))?;
+                Some(func.operand(low, 0))
+                    .filter(|&wide| func.ty(wide) == Type::I64 && !self.site.is_invariant(func, wide))
+            };
+            let sides = [left, right].map(|side| (side, twin(side)));
+            let is_free = |&(side, twin): &(Value, Option<Value>)| twin.is_some() || self.site.is_invariant(func, side);
+            if sides.iter().all(is_free) && sides.iter().any(|side| side.1.is_some()) {
+                let operands = sides.map(|(side, twin)| twin.unwrap_or_else(|| self.operand(func, side, op)));
                 func.set_operands(op, &operands);
             }
         }

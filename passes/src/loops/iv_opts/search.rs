@@ -6,6 +6,7 @@ use crate::Context;
 use crate::analysis::scev::Expr;
 use crate::loops::pressure::{TEMPORARIES, is_general, live_through};
 use crate::loops::site::Site;
+use crate::loops::trips::Evidence;
 use hopt_ir::{Edge, Function, Op, Opcode, Value};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
@@ -21,6 +22,8 @@ const INDEXED: f64 = 0.02;
 const COPY: f64 = 0.5;
 /// What leaving a demand as it is costs when the pass is forced to act.
 const RELUCTANCE: f64 = 100.0;
+/// Without a profile, set-up code must pay within this many iterations: most loops are shorter than the mean of all.
+const CAUTIOUS_ITERATIONS: f64 = 8.0;
 /// The search stops after this many improvements.
 const MAX_STEPS: usize = 12;
 
@@ -84,7 +87,7 @@ impl Model {
             shared: IndexMap::default(),
             held: Vec::new(),
             registers: (cx.target().registers() as usize).saturating_sub(others + TEMPORARIES),
-            set_up: 1.0 / (site.trips(func).histogram.mean() + 1.0),
+            set_up: 1.0 / iterations(func, site),
         };
         let is_test = |op| {
             demands.list.iter().any(|demand| matches!(demand.kind, Kind::Test { exit, .. } if func.def_op(func.operand(exit.op, 0)) == Some(op)))
@@ -238,4 +241,11 @@ impl Model {
         }
         self.solution(&best)
     }
+}
+
+/// The iterations that share the cost of one set-up.
+fn iterations(func: &Function, site: Site<'_>) -> f64 {
+    let trips = site.trips(func);
+    let mean = trips.histogram.mean() + 1.0;
+    if trips.evidence == Evidence::Guess { mean.min(CAUTIOUS_ITERATIONS) } else { mean }
 }
