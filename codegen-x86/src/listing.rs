@@ -332,7 +332,7 @@ impl<'i> Listing<'i> {
         }
         self.formatter.format(instruction, &mut text);
         if text.starts_with('f') {
-            text = (0..8).fold(text, |text, n| text.replace(&format!(" st{n}"), &format!(" st({n})")));
+            text = x87_text(text);
         }
         match (reference, fixup) {
             (Some(reference), _) if instruction.is_ip_rel_memory_operand() => {
@@ -369,6 +369,14 @@ fn decode(function: &PlacedFunction) -> Vec<Instruction> {
         Decoder::with_ip(64, bytes, address, DecoderOptions::NONE)
     });
     pieces.collect()
+}
+
+/// An x87 instruction as the assembler spells it, which names the top of the stack only beside another register.
+fn x87_text(mut text: String) -> String {
+    if text.contains('[') || ["fld ", "fst ", "fstp ", "fxch "].iter().any(|name| text.starts_with(name)) {
+        text = text.replacen(" st, ", " ", 1).trim_end_matches(", st").into();
+    }
+    (0..8).fold(text, |text, n| text.replace(&format!(" st{n}"), &format!(" st({n})")))
 }
 
 fn code_range(function: &PlacedFunction) -> Range<u64> {

@@ -44,7 +44,7 @@ enum Reads {
 
 macro_rules! mnemonics {
     ($($name:ident $prefix:literal $map:ident $opcode:literal $(+ $traits:ident)* , $fields:expr, $reads:expr;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub(crate) enum Mnemonic { $($name,)* }
 
         impl Mnemonic {
@@ -238,7 +238,7 @@ mnemonics! {
 }
 
 /// One vector instruction, without its operands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Simd {
     pub(crate) mnemonic: Mnemonic,
     /// Whether it works on 32 bytes rather than 16.
@@ -260,13 +260,16 @@ impl Simd {
     pub(super) fn attr(self) -> Attr {
         let packed =
             [self.mnemonic as u8, self.wide.into(), self.immediate.is_some().into(), self.immediate.unwrap_or(0)];
-        let definition = Definition(match self.fields() {
+        let attributes = vec![("code".into(), Literal::Int(u32::from_le_bytes(packed).into()))];
+        Attr::Dialect(Arc::new(DialectOp::new(Arc::new(Definition(self.effects())), attributes)))
+    }
+
+    pub(super) fn effects(self) -> Effects {
+        match self.fields() {
             Fields::MaskedLoad => Effects::READS | Effects::TRAPS,
             Fields::MaskedStore => Effects::WRITES | Effects::TRAPS,
             _ => Effects::NONE,
-        });
-        let attributes = vec![("code".into(), Literal::Int(u32::from_le_bytes(packed).into()))];
-        Attr::Dialect(Arc::new(DialectOp::new(Arc::new(definition), attributes)))
+        }
     }
 
     /// Its encoding, with a VEX prefix if `vex`.

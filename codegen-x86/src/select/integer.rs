@@ -239,9 +239,17 @@ impl Selector<'_> {
     }
 
     fn multiply_high(&mut self, size: Size, signed: bool, left: Value, right: Value) -> VReg {
+        let func = self.func;
+        let is_low_half = |&op: &Op| func.opcode(op) == Opcode::Mul && func.operands(op) == [left, right];
+        let product = func.previous_op(self.root).filter(is_low_half).filter(|_| size == Size::Quad);
         let (left, right) =
             if self.func.as_constant(right).is_some() { (right, left) } else { self.commuted(left, right) };
         let (left, right, low) = (self.owned(left), self.source(right), self.fresh(Type::I64));
+        if let Some(product) = product {
+            // The instruction gives both halves, so the `mul` just before needs none of its own.
+            self.define(func.result(product), low);
+            self.registers[func.result(product)] = None;
+        }
         let inst = Inst::new(if signed { form::IMUL_WIDE } else { form::MUL_WIDE }.sized(size)).rm(right);
         self.general(|high| {
             inst.fixed_use(left, general(RAX)).fixed_def(low, general(RAX)).fixed_def(high, general(RDX))

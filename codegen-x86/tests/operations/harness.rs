@@ -1,13 +1,16 @@
 //! Runs small straight-line functions natively at every level, and compares them with `hopt_ir::eval`.
 
-use hopt_codegen_x86::{Jit, Options, host_level};
+use hopt_codegen_x86::{Jit, Options, disassemble, host_level};
 use hopt_ir::eval::{Lanes, Operation, lanes_of, pack, unpack};
-use hopt_ir::{Function, Level, Opcode, Scalar, Target, Type, sign_extend, text, truncate};
+use hopt_ir::{Function, Level, Module, Opcode, Scalar, Target, Type, sign_extend, text, truncate};
 use std::collections::HashMap;
+use std::ffi::CString;
+use std::process::Command;
 
 /// The bytes set aside for each operand and for the result.
 const SLOT: usize = 1024;
 const RUNS: usize = 48;
+const SAMPLE_STEP: usize = 7;
 const UNTOUCHED: u8 = 0xa5;
 
 pub(crate) struct Random(pub(crate) u64);
@@ -127,24 +130,54 @@ pub(crate) fn levels() -> impl Iterator<Item = Options> {
     })
 }
 
-pub(crate) fn check(cases: &[Case]) {
-    let random = &mut Random(1);
-    let source: String = cases.iter().enumerate().map(|(index, case)| case.text(index, random.below(4) == 0)).collect();
-    let module = text::parse("cases", &source).unwrap_or_else(|error| {
+fn parse<'c>(cases: impl Iterator<Item = (usize, &'c Case)>) -> Module {
+    let source: String = cases.map(|(index, case)| case.text(index, Random(index as u64).below(4) == 0)).collect();
+    text::parse("cases", &source).unwrap_or_else(|error| {
         panic!("{error}\n{}", source.lines().nth(error.position.as_ref().unwrap().line as usize - 1).unwrap())
-    });
-    let jits: Vec<_> = levels().map(|options| (options.target.level, Jit::new(&module, &options).unwrap())).collect();
+    })
+}
+
+/// Assembles the listing of `module` into a shared library, which stays loaded.
+fn load_listing(module: &Module, mut options: Options) -> *mut libc::c_void {
+    options.shared = true;
+    let directory = tempfile::tempdir().unwrap();
+    // The loader knows libraries by their path, which is new each time.
+    let (listing, library) = (directory.path().join("cases.s"), directory.path().join("cases.so"));
+    std::fs::write(&listing, disassemble(module, &options).unwrap()).unwrap();
+    let mut cc = Command::new("cc");
+    let built = cc.arg(&listing).args(["-shared", "-Wa,--fatal-warnings", "-lm", "-o"]).arg(&library).output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    let path = CString::new(library.to_str().unwrap()).unwrap();
+    // SAFETY: the library has no constructors.
+    let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) };
+    assert!(!handle.is_null());
+    handle
+}
+
+/// Checks all `cases` in the JIT, and a sample also by way of the assembler.
+pub(crate) fn check(cases: &[Case]) {
+    let (module, sample) = (parse(cases.iter().enumerate()), parse(cases.iter().enumerate().step_by(SAMPLE_STEP)));
+    let engines = levels()
+        .map(|options| (options.target.level, Jit::new(&module, &options).unwrap(), load_listing(&sample, options)));
+    let (engines, random): (Vec<_>, _) = (engines.collect(), &mut Random(1));
     let failures = cases.iter().enumerate().filter_map(|(index, case)| {
-        let func = &module.functions[format!("pure{index}").as_str()];
-        let entries = jits.iter().map(|(level, jit)| (*level, jit.address(&format!("run{index}")).unwrap()));
-        let entries: Vec<_> = entries.collect();
+        let (func, name) = (&module.functions[format!("pure{index}").as_str()], format!("run{index}"));
+        let (mut entries, c_name) = (Vec::new(), CString::new(name.as_str()).unwrap());
+        for (level, jit, library) in &engines {
+            entries.push((format!("the JIT at {level}"), jit.address(&name).unwrap()));
+            if index % SAMPLE_STEP == 0 {
+                // SAFETY: the library is loaded.
+                let entry = unsafe { libc::dlsym(*library, c_name.as_ptr()) };
+                entries.push((format!("the listing at {level}"), entry.cast()));
+            }
+        }
         (0..RUNS).find_map(|_| run_once(case, func, &entries, random)).map(|failure| format!("{func}{failure}\n"))
     });
     let failures: Vec<_> = failures.collect();
     assert!(failures.is_empty(), "{} cases fail:\n{}", failures.len(), failures[..failures.len().min(8)].concat());
 }
 
-fn run_once(case: &Case, func: &Function, entries: &[(Level, *mut u8)], random: &mut Random) -> Option<String> {
+fn run_once(case: &Case, func: &Function, entries: &[(String, *mut u8)], random: &mut Random) -> Option<String> {
     let mut arguments: Vec<Lanes> = Vec::new();
     for ty in &case.params {
         let mut lanes: Lanes = (0..ty.lanes()).map(|_| Some(random.lane(ty.element()))).collect();
@@ -159,11 +192,11 @@ fn run_once(case: &Case, func: &Function, entries: &[(Level, *mut u8)], random: 
         pack(lanes, *ty, &mut slot[..ty.bytes() as usize]);
     }
     let (ty, size) = (case.result, case.result.bytes() as usize);
-    entries.iter().find_map(|&(level, entry)| {
+    entries.iter().find_map(|(engine, entry)| {
         let mut output = [UNTOUCHED; SLOT];
         // SAFETY: the function has this signature, stays within the slots, and is defined for these arguments.
         unsafe {
-            std::mem::transmute::<*mut u8, extern "C" fn(*const u8, *mut u8)>(entry)(&input[1], output.as_mut_ptr())
+            std::mem::transmute::<*mut u8, extern "C" fn(*const u8, *mut u8)>(*entry)(&input[1], output.as_mut_ptr())
         };
         let found: Vec<u128> = unpack(&output, ty).collect();
         let agrees = |(expected, &found): (&Option<u128>, &u128)| {
@@ -172,7 +205,7 @@ fn run_once(case: &Case, func: &Function, entries: &[(Level, *mut u8)], random: 
         let right =
             expected.iter().zip(&found).all(agrees) && output[size..size + 64].iter().all(|&byte| byte == UNTOUCHED);
         (!right).then(|| {
-            format!("at {level}, for {arguments:x?}\nexpected {expected:x?}\nfound {found:x?}").replace("Some", "")
+            format!("in {engine}, for {arguments:x?}\nexpected {expected:x?}\nfound {found:x?}").replace("Some", "")
         })
     })
 }

@@ -251,6 +251,13 @@ fn idioms() {
             add(&[bytes; 3], format!("{}%p = fmul contract %x, %y\n%r = {ending}", exact.collect::<String>()), singles);
         }
     }
+    let pair = Type::F32.vector(2);
+    let exchange = format!(
+        "%w = bitcast %a to i64\n%s = lshr %w, 32\n%i = trunc %w to i32\n%j = trunc %s to i32\n\
+         %x = bitcast %i to f32\n%y = bitcast %j to f32\n%k = bitcast %x to i32\n%l = bitcast %y to i32\n\
+         %high = zext %k to i64\n%low = zext %l to i64\n%t = shl %high, 32\n%u = or %t, %low\n%r = bitcast %u to {pair}"
+    );
+    cases.push(Case::new(&[pair], exchange, pair));
     for extend in ["zext", "sext"] {
         let body = format!("%x = {extend} %a to i128\n%y = {extend} %b to i128\n%r = mul %x, %y");
         cases.push(Case::new(&[Type::I64; 2], body, Type::I128));

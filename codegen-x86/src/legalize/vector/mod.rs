@@ -10,19 +10,39 @@ mod expansion;
 mod lanes;
 mod machine;
 mod memory;
+mod recover;
 mod shuffle;
 
 pub(super) use expansion::{expand_reduction, has_expansion, is_better_widened};
 
 use super::parts::{self, Lowering, Parts};
 use super::simd::Mnemonic::{Pmaddwd, Psadbw};
+use super::simd::Simd;
 use hopt_ir::Opcode::*;
-use hopt_ir::{Builder, Constant, Diagnostic, EntityMap, Function, Level, Op, Shape, Target, Type, Value};
+use hopt_ir::{Builder, Constant, Diagnostic, Effects, EntityMap, Function, Level, Op, Shape, Target, Type, Value};
 use machine::{Machine, register_type};
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 pub(super) fn lower(func: &mut Function, target: &Target) -> Result<(), Diagnostic> {
-    parts::lower(func, &mut Vectors { v3: target.level >= Level::V3, held: EntityMap::default() })
+    recover::lanes(func);
+    parts::lower(func, &mut Vectors { v3: target.level >= Level::V3, held: EntityMap::default() })?;
+    merge_repeats(func);
+    Ok(())
+}
+
+/// Each user converts a mask or takes a register apart for itself, so a block may repeat an instruction.
+fn merge_repeats(func: &mut Function) {
+    let mut first = FxHashMap::default();
+    for op in func.all_ops() {
+        if let Some(simd) = Simd::of(func, op).filter(|simd| simd.effects() == Effects::NONE) {
+            let (result, operands) = (func.result(op), SmallVec::<[Value; 3]>::from_slice(func.operands(op)));
+            let earlier = *first.entry((func.block_of(op), simd, operands, func.ty(result))).or_insert(result);
+            if earlier != result {
+                func.replace_op(op, earlier);
+            }
+        }
+    }
 }
 
 struct Vectors {

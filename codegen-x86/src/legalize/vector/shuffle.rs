@@ -100,11 +100,25 @@ impl Machine<'_, '_> {
             }
             _ => {}
         }
+        if let Some(merged) = self.merge_in_place(&used, picks) {
+            let picks: Vec<_> = picks.iter().map(|pick| pick.map(|(_, from)| (merged, from))).collect();
+            return self.permute(merged, &picks);
+        }
         let last = *used.last()?;
         let [others, own] = [false, true]
             .map(|wanted| picks.iter().map(|pick| pick.filter(|pick| (pick.0 == last) == wanted)).collect::<Vec<_>>());
         let (others, own) = (self.shuffle(&others)?, self.shuffle(&own)?);
         Some(self.merge(others, own, &picks.iter().map(|pick| Some((*pick)?.0 == last)).collect::<Vec<_>>()))
+    }
+
+    /// One register with all the picked bytes where they are now, unless two are in the same place. Every third
+    /// element of three registers is the common case.
+    fn merge_in_place(&mut self, used: &[Value], picks: &Picks) -> Option<Value> {
+        let mut owners = vec![None; picks.len()];
+        let apart = picks.iter().flatten().all(|&(source, from)| *owners[from].get_or_insert(source) == source);
+        used.iter().copied().filter(|_| apart).reduce(|merged, next| {
+            self.merge(merged, next, &owners.iter().map(|owner| owner.map(|owner| owner == next)).collect::<Vec<_>>())
+        })
     }
 
     /// The same picks from registers that are as wide as the result.
