@@ -26,6 +26,8 @@ const MAX_SHRINKS: usize = 200;
 pub struct Search {
     /// The pipeline to run, in place of random ones.
     pub passes: Option<String>,
+    /// A pass that every random pipeline has early on, with its cost model overruled.
+    pub focus: Option<String>,
     /// Where programs run.
     pub engines: Engines,
 }
@@ -59,11 +61,11 @@ impl Search {
 
     /// The program and passes of `seed`, before any profile is attached.
     pub fn case_of(&self, seed: u64) -> Result<Case, String> {
-        Ok(Plan::draw(seed, self.passes.as_deref()).whole(recipe_tree(seed).current().build()?))
+        Ok(Plan::draw(seed, self).whole(recipe_tree(seed).current().build()?))
     }
 
     fn try_recipe(&self, recipe: &Recipe, seed: u64) -> Result<Tally, Box<Finding>> {
-        let plan = Plan::draw(seed, self.passes.as_deref());
+        let plan = Plan::draw(seed, self);
         let module = recipe.build().map_err(|message| {
             Box::new(Finding { failure: Failure::new(Stage::Input, message), case: plan.whole(Module::default()) })
         })?;

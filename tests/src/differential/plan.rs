@@ -2,7 +2,7 @@
 
 use super::case::{Behaviour, Case, Engines, Failure, Stage, interpreter, steps};
 use super::scramble::scramble;
-use super::{Finding, Tally};
+use super::{Finding, Search, Tally};
 use crate::generator::Dice;
 use hopt_ir::{Level, Module};
 use hopt_passes::{OptLevel, PASSES, Pass, Pipeline, PipelineOptions, profile};
@@ -25,12 +25,14 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn draw(seed: u64, passes: Option<&str>) -> Self {
+    pub(super) fn draw(seed: u64, search: &Search) -> Self {
+        let (passes, focus) = (search.passes.as_deref(), search.focus.as_deref());
         let dice = &mut Dice::new(!seed);
         let scrambled = Profile::Scrambled(dice.bits());
         let profile = dice.weighted(&[(2, Profile::None), (3, Profile::True), (4, scrambled)]);
         let (level, forcing) = (dice.pick(Level::ALL), dice.pick(&[0, 70, 100, 100]));
-        let is_standard = passes.is_none() && dice.percent(25);
+        let forcing = if focus.is_some() { 100 } else { forcing };
+        let is_standard = passes.or(focus).is_none() && dice.percent(25);
         let before = if is_standard || dice.percent(20) { steps(Pipeline::preparation()) } else { Vec::new() };
         let after = match passes.and_then(|passes| Pipeline::parse(passes).ok()) {
             Some(pipeline) => steps(pipeline),
@@ -39,7 +41,7 @@ impl Plan {
                     dice.pick(&[OptLevel::O1, OptLevel::Os, OptLevel::O2, OptLevel::O2, OptLevel::O3, OptLevel::O3]);
                 steps(Pipeline::optimization(&PipelineOptions::new(level)))
             }
-            None => random_passes(dice),
+            None => random_passes(dice, focus),
         };
         // Every pass of a long pipeline forced at once would make the code too large.
         let forcing = if is_standard { forcing / 4 } else { forcing };
@@ -98,7 +100,7 @@ fn can_be_forced(pass: &Pass) -> bool {
     pass.parameters.iter().any(|parameter| parameter.name == "force")
 }
 
-fn random_passes(dice: &mut Dice) -> Vec<String> {
+fn random_passes(dice: &mut Dice, focus: Option<&str>) -> Vec<String> {
     // Transforms with a cost model are the loop transforms, which need more tries to find their shapes.
     let weight = |pass: &Pass| {
         if !pass.optimizes {
@@ -111,13 +113,14 @@ fn random_passes(dice: &mut Dice) -> Vec<String> {
     };
     let mut table: Vec<(usize, &Pass)> = PASSES.iter().map(|pass| (weight(pass), pass)).collect();
     let mut passes = Vec::new();
-    if dice.percent(50) {
+    if dice.percent(if focus.is_some() { 75 } else { 50 }) {
         // Most loop transforms expect clean loops that are tested at the bottom.
         let usual = ["sroa", "simplify-cfg", "copy-header", "licm", "simplify", "iv-canon"];
-        let known = usual.into_iter().filter(|name| PASSES.iter().any(|pass| pass.name == *name));
-        passes.extend(known.filter(|_| dice.percent(75)).map(String::from));
+        passes.extend(usual.into_iter().filter(|_| dice.percent(75)).map(String::from));
     }
-    for _ in 0..dice.between(0, 7) {
+    passes.extend(focus.map(String::from));
+    table.retain(|entry| Some(entry.1.name) != focus);
+    for _ in 0..dice.between(0, if focus.is_some() { 2 } else { 7 }) {
         let pass = dice.weighted(&table);
         // A module is instrumented only once.
         table.retain(|entry| pass.optimizes || entry.1.name != pass.name);

@@ -43,9 +43,9 @@ impl Tally {
         other.passes.into_iter().for_each(|(name, counts)| self.count(name, counts));
     }
 
-    /// The optimizations that never fired.
-    pub fn idle(&self) -> Vec<&'static str> {
-        self.optimizations().filter(|(_, counts)| counts.fired == 0).map(|(name, _)| name).collect()
+    /// The optimizations that fired in fewer than `times` pipelines.
+    pub fn fired_less_than(&self, times: u64) -> Vec<&'static str> {
+        self.optimizations().filter(|(_, counts)| counts.fired < times).map(|(name, _)| name).collect()
     }
 
     fn optimizations(&self) -> impl Iterator<Item = (&'static str, Counts)> {

@@ -24,6 +24,9 @@ pub(crate) struct Args {
     /// Run this pipeline in place of random ones
     #[arg(long)]
     passes: Option<String>,
+    /// Put this pass, forced, early into every random pipeline
+    #[arg(long, value_name = "PASS", conflicts_with = "passes")]
+    focus: Option<String>,
     /// Where the programs run
     #[arg(long, value_enum, default_value_t)]
     engines: Engines,
@@ -52,8 +55,8 @@ pub(crate) struct Replay {
 type Running = Arc<Mutex<BTreeMap<u64, Instant>>>;
 
 pub(crate) fn run(args: &Args) -> Outcome {
-    args.passes.as_deref().map(hopt_passes::Pipeline::parse).transpose()?;
-    let search = Search { passes: args.passes.clone(), engines: args.engines };
+    args.passes.as_deref().or(args.focus.as_deref()).map(hopt_passes::Pipeline::parse).transpose()?;
+    let search = Search { passes: args.passes.clone(), focus: args.focus.clone(), engines: args.engines };
     if args.print {
         print!("{}", search.case_of(args.seed)?);
         return Ok(());

@@ -2,6 +2,7 @@
 
 mod driver;
 mod errors;
+mod interpreter;
 mod language;
 mod rust;
 
