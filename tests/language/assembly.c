@@ -6,6 +6,8 @@ __attribute__((used)) static int from_c(int n) { return n + 100; }
 int in_assembly(int);
 __asm__(".pushsection .text\n.globl in_assembly\nin_assembly: addl %edi, %edi\n jmp from_c\n.popsection");
 
+register uintptr_t stack_pointer __asm__("rsp");
+
 static long system_call(long number, long first, long second, long third, long fourth) {
   register long r10 __asm__("r10") = fourth;
   __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third), "r"(r10) : "rcx", "r11", "memory");
@@ -43,5 +45,5 @@ int main(void) {
   size_t count = 5;
   __asm__ volatile("rep stosb" : "+D"(to), "+c"(count) : "a"('x') : "memory");
   puts(text);
-  SHOW(system_call(1, -1, 0, 0, 0)), SHOW(in_assembly(4));
+  SHOW(system_call(1, -1, 0, 0, 0)), SHOW(in_assembly(4)), SHOW((uintptr_t)text - stack_pointer < 4096);
 }

@@ -272,6 +272,9 @@ impl Parser {
             "-fuse-histograms-in-peeling" => options.pipeline.use_histograms_in_peeling = on,
             "-fversion-loops-using-histograms" => options.pipeline.version_loops_using_histograms = on,
             "-fpeel-loops-without-histogram" => options.pipeline.peel_loops_without_histogram = on,
+            "-fpeel-loops" => {
+                (options.pipeline.use_histograms_in_peeling, options.pipeline.peel_loops_without_histogram) = (on, on);
+            }
             "-funroll-loops" | "-funroll-all-loops" => options.pipeline.unroll_loops = on,
             "-ftree-vectorize" | "-ftree-loop-vectorize" | "-fvectorize" => options.pipeline.vectorize = on,
             _ => return Ok(false),

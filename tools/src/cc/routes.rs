@@ -58,7 +58,7 @@ const PATTERNS: &[(Route, &str)] = &[
     // GCC's default, which to Clang means that no operation on floats may be moved or folded.
     (Ignored, "-ftrapping-math"),
     (Ignored, "-f?tree-* -f?ipa-* -f?gcse* -f?sched* -f?align-* -f?dump-* -f?early-inlining -f?inline-limit*"),
-    (Ignored, "-f?inline-functions* -f?peel-loops -f?unswitch-loops -f?split-loops -f?ivopts -f?tracer -f?web"),
+    (Ignored, "-f?inline-functions* -f?unswitch-loops -f?split-loops -f?ivopts -f?tracer -f?web"),
     (Ignored, "-f?predictive-commoning -f?prefetch-loop-arrays -f?reorder-* -f?if-conversion* -f?vect-cost-model*"),
     (Ignored, "-f?expensive-optimizations -f?toplevel-reorder -f?guess-branch-probability -f?var-tracking*"),
     (Linker, "-static* -shared-libgcc -pie -no-pie -rdynamic -s -r -nostdlib -nostartfiles -nodefaultlibs -nolibc"),

@@ -103,7 +103,11 @@ impl<'s> Body<'_, 's> {
             if self.reader.lexer.eat_word("metadata") {
                 while !self.reader.lexer.at(b',') && !self.reader.lexer.at(b')') {
                     let token = self.reader.lexer.token;
-                    args.note = args.note.or((token.kind == Kind::String).then_some(token.text));
+                    args.note = args.note.or_else(|| match token.kind {
+                        Kind::String => Some(token.text),
+                        Kind::Metadata => self.reader.metadata.first_string(token.text.parse().ok()?),
+                        _ => None,
+                    });
                     self.reader.lexer.skip_group()?;
                 }
                 continue;

@@ -62,7 +62,7 @@ impl Body<'_, '_> {
                 .integer_intrinsic(stem, call.args, ty)
                 .or_else(|| self.float_intrinsic(stem, call, ty))
                 .or_else(|| self.vector_intrinsic(stem, call, ty))
-                .or_else(|| self.system_intrinsic(stem, call.args, ty))
+                .or_else(|| self.system_intrinsic(stem, call, ty))
                 .or_else(|| self.hint_intrinsic(stem, call.args, ty))
                 .map(|value| smallvec![value]),
             _ => self.pair_intrinsic(stem, call),
@@ -213,12 +213,17 @@ impl Body<'_, '_> {
         Some(start.map_or(total, |start| self.arithmetic(opcode, call.flags, &[start, total])))
     }
 
-    fn system_intrinsic(&mut self, stem: &str, args: &[Value], ty: Type) -> Option<Value> {
+    fn system_intrinsic(&mut self, stem: &str, call: &Intrinsic, ty: Type) -> Option<Value> {
+        let args = call.args;
         Some(match (stem, args) {
             ("stacksave", []) | ("threadlocal.address" | "returnaddress" | "frameaddress", [_]) => {
                 self.builder.value(opcode_named(stem), Attr::None, args, ty)
             }
             ("thread.pointer", []) => self.builder.value(Opcode::Asm, assembly("movq %fs:0, $0", "=r"), &[], ty),
+            ("read_register", []) => {
+                let register = call.note.filter(|name| matches!(*name, "rsp" | "esp" | "rbp" | "ebp"))?;
+                self.builder.value(Opcode::Asm, assembly(&format!("mov %{register}, $0"), "=r"), &[], ty)
+            }
             ("readcyclecounter", []) => {
                 let attr = assembly("rdtsc; shlq $$32, %rdx; orq %rdx, %rax", "={ax},~{dx},~{flags}");
                 self.builder.value(Opcode::Asm, attr, &[], ty)

@@ -211,6 +211,10 @@ impl<'s> Metadata<'s> {
         None
     }
 
+    pub(super) fn first_string(&mut self, id: NodeId) -> Option<&'s str> {
+        self.node(id)?.at(0).text()
+    }
+
     /// The weights in a `!prof` node, if there are `count` of them.
     pub(super) fn branch_weights(&mut self, id: NodeId, count: usize) -> Option<Vec<u64>> {
         let node = self.node(id).filter(|node| node.at(0).text() == Some("branch_weights"))?;

@@ -259,9 +259,27 @@ impl<'s> Reader<'s> {
     fn diagnose(&mut self, error: Error) -> Diagnostic {
         let ErrorData { message, offset, is_unsupported } = *error.0;
         let offset = offset.unwrap_or(self.statement);
-        let places = [Some(offset), self.function_start].into_iter().flatten().filter(|_| is_unsupported);
-        let in_program = places.filter_map(|place| self.metadata.position_of_statement(place)).next();
+        let in_program = if is_unsupported { self.program_position(offset) } else { None };
         Diagnostic::new(message, Some(in_program.unwrap_or_else(|| self.text_position(offset))))
+    }
+
+    /// Where the statement at `offset` came from. The wrappers of `<immintrin.h>` have no lines, but their callers do.
+    fn program_position(&mut self, mut offset: usize) -> Option<SourcePosition> {
+        const MAX_WRAPPERS: usize = 8;
+        let (source, mut function) = (self.source, self.function_start);
+        let line_start = |offset| source[..offset].rfind('\n').map_or(0, |newline| newline + 1);
+        for _ in 0..MAX_WRAPPERS {
+            let mut places = [Some(offset), function].into_iter().flatten();
+            if let Some(position) = places.find_map(|place| self.metadata.position_of_statement(place)) {
+                return Some(position);
+            }
+            let (header, name) = (line_start(function?), source[function?..].split_once('@')?.1.split_once('(')?.0);
+            let call = format!("@{name}(");
+            let mut lines = source.match_indices(&call).map(|found| line_start(found.0)).take(MAX_WRAPPERS);
+            offset = Lexer::new(source, lines.find(|&line| line != header)?).token.offset;
+            function = source[..offset].rfind("\ndefine ").map(|newline| newline + 1);
+        }
+        None
     }
 
     fn text_position(&self, offset: usize) -> SourcePosition {

@@ -16,7 +16,7 @@ struct Project {
 }
 
 const PROJECTS: [Project; 2] = [
-    Project { name: "jansson", binary: "libjansson4", steps: &["./configure", "make", "make check"] },
+    Project { name: "libogg", binary: "libogg0", steps: &["./configure", "make", "make check"] },
     Project {
         name: "cjson",
         binary: "libcjson1",
@@ -30,7 +30,7 @@ const PROJECTS: [Project; 2] = [
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Take only these: jansson (autoconf and libtool), cjson (CMake)
+    /// Take only these: libogg (autoconf and libtool), cjson (CMake)
     names: Vec<String>,
     /// Build in this new directory, and keep it
     #[arg(long)]

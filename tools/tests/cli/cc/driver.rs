@@ -106,6 +106,16 @@ fn options_reach_the_preprocessor() {
 }
 
 #[test]
+fn old_c_gets_warnings_unless_errors_are_asked_for() {
+    let project = Project::new(&[("old.c", "main() { exit(twice(0)); }\ntwice(n) { return 2 * n; }\n")]);
+    assert!(messages(&mut project.command(HCC, "old.c"), 0).contains("warning: "));
+    project.run("a.out");
+    for strict in ["-Werror", "-Werror=implicit-function-declaration"] {
+        messages(&mut project.command(HCC, &format!("{strict} old.c")), 1);
+    }
+}
+
+#[test]
 fn language_options_hold_the_optimizer_back() {
     let source = "__attribute__((noinline)) int grows(int n) { return n + 1 > n; }
         __attribute__((noinline)) int pun(int *i, float *f) { *i = 1; *f = 0; return *i; }
