@@ -58,5 +58,5 @@ fn move_operations(func: &mut Function, cx: &Context<'_>, site: Site<'_>, memory
         ("sank", sink::sink(func, site, memory), "operation"),
         ("regrouped", regroup::regroup(func, cx, site), "expression"),
     ];
-    summarize(&done).or_else(|nothing| Err(hoisted.err().unwrap_or(nothing)))
+    summarize(&done).map_err(|nothing| hoisted.err().unwrap_or(nothing))
 }
