@@ -6,6 +6,7 @@
 mod analysis;
 mod loops;
 mod manager;
+mod nests;
 mod pipelines;
 pub mod profile;
 mod scalar;

@@ -102,6 +102,7 @@ fn loop_optimizer(options: &PipelineOptions) -> String {
         &when(unroll, "unroll"),
         "lower-guards,sroa",
         CLEAN_UP,
+        &when(vectorize, "slp"),
         "thread-jumps",
     ];
     joined(&passes)

@@ -1,7 +1,7 @@
 //! Every built-in pass.
 
 use crate::manager::FORCE;
-use crate::{Pass, analysis, loops, profile, scalar, vector, whole_program};
+use crate::{Pass, analysis, loops, nests, profile, scalar, vector, whole_program};
 
 /// The built-in passes, in the order in which `--list-passes` shows them.
 #[rustfmt::skip]
@@ -41,6 +41,8 @@ pub static PASSES: &[Pass] = &[
     Pass::function("version-hist", loops::version_hist::run, "give dominant counts straight-line code, under a test of the count").with(loops::version_hist::PARAMETERS).needing_profile(),
     Pass::function("unroll", loops::unroll::run, "run several bodies in each iteration").with(loops::unroll::PARAMETERS),
     Pass::function("vectorize", vector::run, "run the iterations of innermost loops side by side").with(vector::PARAMETERS),
+    Pass::function("slp", vector::slp::run, "turn like operations in straight-line code into vector ones").with(vector::slp::PARAMETERS),
+    Pass::function("raise-loops", nests::raise::run, "turn counted loops into `for`, and the conditionals in them into `if`"),
     Pass::function("licm", loops::licm::run, "hoist and sink invariant code, and keep memory cells in registers").with(&[&loops::licm::MAX_ACCESSES, &FORCE]),
     Pass::function("version-licm", loops::version_licm::run, "check at run time that invariant accesses overlap no others, and move them").with(loops::version_licm::PARAMETERS),
     Pass::function("iv-canon", loops::iv_canon::run, "widen and merge counters, and prove that they do not wrap"),

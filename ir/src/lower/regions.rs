@@ -114,7 +114,12 @@ fn lower_if(func: &mut Function, op: Op) {
     into_phis(func, after, &results);
     then.exits.iter().chain(&otherwise.exits).for_each(|&exit| jump_instead(func, exit, after, &[]));
     let condition = func.operand(op, 0);
-    Builder::before(func, op).branch(condition, then.entry, otherwise.entry);
+    let edges = Builder::before(func, op).branch(condition, then.entry, otherwise.entry);
+    if let Some(outcomes) = func.value_profile(op).cloned() {
+        for (edge, outcome) in edges.into_iter().zip([1, 0]) {
+            func.set_weight(edge, Some(outcomes.common.iter().find(|seen| seen.0 == outcome).map_or(0, |seen| seen.1)));
+        }
+    }
     func.erase_op(op);
 }
 

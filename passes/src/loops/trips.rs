@@ -17,7 +17,8 @@ pub(crate) static MIN_HOT_COUNT: Parameter = Parameter::number(
 /// The entries that a guessed histogram is spread over.
 const GUESSED_ENTRIES: f64 = 1024.0;
 /// The guess for a loop of which nothing is known: ranges of counts, each with its share of the entries.
-const USUAL_COUNTS: [(u64, u64, f64); 4] = [(0, 3, 0.2), (4, 15, 0.3), (16, 63, 0.3), (64, 255, 0.2)];
+const USUAL_COUNTS: [(u64, u64, f64); 5] =
+    [(0, 3, 0.2), (4, 15, 0.3), (16, 63, 0.25), (64, 255, 0.2), (256, 1023, 0.05)];
 
 /// Where a distribution of counts comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

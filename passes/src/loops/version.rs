@@ -157,6 +157,12 @@ impl<'a> Guard<'a> {
         for op in level.loops.ops(func, level.lp) {
             for &operand in func.operands(op) {
                 let ty = func.ty(operand);
+                if let Some(Comparison { predicate, left, right }) = scev.comparison(level.header, operand) {
+                    let sides = left.substitute(&known).as_constant().zip(right.substitute(&known).as_constant());
+                    let holds = |(left, right)| predicate.holds((left as u64).into(), (right as u64).into(), 64);
+                    constants.extend(sides.map(|sides| (op, operand, i64::from(holds(sides)))));
+                    continue;
+                }
                 let is_candidate = ty.is_int() && is_analysed(ty) && func.as_constant(operand).is_none();
                 if is_candidate && level.loops.is_invariant(func, level.lp, operand) {
                     constants

@@ -15,7 +15,7 @@ use crate::analysis::scev::{Affine, Atom, Expr, Facts, Scev, TripCount};
 use crate::manager::FORCE;
 use crate::scalar::dce::delete_dead_code;
 use crate::{Context, Parameter};
-use hopt_ir::{Attr, Block, CloneMap, Effects, Function, LoopHints, Op, Opcode, Value};
+use hopt_ir::{Attr, Block, CloneMap, Edge, Effects, Function, LoopHints, Op, Opcode, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 static INVARIANT_PERCENT: Parameter = Parameter::number(
@@ -36,6 +36,8 @@ const PASSING: f64 = 0.97;
 const LOAD_SAVING: f64 = 1.0;
 /// The same for a store, which also puts its cell's forwarding delay between iterations.
 const STORE_SAVING: f64 = 3.0;
+/// What an entry saves, on average, once its count is known on entry.
+const COUNT_SAVING: f64 = 16.0;
 /// An index that is not affine is still bounded if it can span no more bytes than this.
 const MAX_TABLE_BYTES: i128 = 1 << 20;
 
@@ -260,7 +262,15 @@ fn is_promising(func: &Function, cx: &Context<'_>, site: Site<'_>, plan: &Plan) 
     let accesses: Vec<Op> = site.ops(func).into_iter().filter(|&op| func.accessed(op).is_some()).collect();
     let leaves = |&&op: &&Op| plan.freed.iter().any(|&freed| freed == op || func.accessed(freed) == func.accessed(op));
     let invariant: Vec<Op> = accesses.iter().filter(leaves).copied().collect();
-    let enough = 100 * invariant.len() as u64 >= cx.param(&INVARIANT_PERCENT) * accesses.len() as u64;
+    // A bound in a register makes the count known on entry, which opens the loop to every other transform.
+    let is_bound = |exit: &Edge| {
+        let test = func.operands(exit.op).first().and_then(|&condition| func.def_op(condition));
+        test.is_some_and(|test| {
+            func.operands(test).iter().any(|&side| func.def_op(side).is_some_and(|op| plan.assumed.contains(&op)))
+        })
+    };
+    let frees_count = site.bottom_exit(func).as_ref().is_some_and(is_bound);
+    let enough = frees_count || 100 * invariant.len() as u64 >= cx.param(&INVARIANT_PERCENT) * accesses.len() as u64;
     require(enough || cx.is_forced(), "too few of its loads and stores would become invariant")?;
     let saving = |&op: &Op| {
         let share =
@@ -268,7 +278,8 @@ fn is_promising(func: &Function, cx: &Context<'_>, site: Site<'_>, plan: &Plan) 
         share * if func.opcode(op) == Opcode::Store { STORE_SAVING } else { LOAD_SAVING }
     };
     // The first iteration's accesses only move.
-    Ok(invariant.iter().map(saving).sum::<f64>() * site.trips(func).histogram.mean())
+    Ok(invariant.iter().map(saving).sum::<f64>() * site.trips(func).histogram.mean()
+        + if frees_count { COUNT_SAVING } else { 0.0 })
 }
 
 /// Computes the assumed invariants in front of the loop, and gives the predicates in terms of those copies.

@@ -169,7 +169,7 @@ impl Kernel {
 }
 
 /// Whether vectors of `ty` are worth having.
-fn is_lane(ty: Type) -> bool {
+pub(super) fn is_lane(ty: Type) -> bool {
     [Type::I1, Type::I8, Type::I16, Type::I32, Type::I64, Type::F32, Type::F64, Type::PTR].contains(&ty)
 }
 
@@ -331,18 +331,26 @@ impl Reader<'_> {
         let (&last, others) = func.predecessors(func.block_of(phi)).split_last().expect("the block is reachable");
         let mut merged = self.node(func.incoming(phi, last))?;
         for &edge in others {
-            let (value, Some(mask)) = (self.node(func.incoming(phi, edge))?, self.edge_mask(edge)?) else {
-                return self.node(func.incoming(phi, edge));
-            };
-            let operands = match (self.kernel[mask].opcode(), &self.kernel[mask].operands[..]) {
-                (Some(Opcode::Xor), &[condition, ones]) if self.kernel[ones].as_int() == Some(-1) => {
-                    [condition, merged, value]
-                }
-                _ => [mask, value, merged],
+            let value = self.node(func.incoming(phi, edge))?;
+            let operands = match self.plain_condition(edge) {
+                Some((condition, true)) => [self.node(condition)?, value, merged],
+                Some((condition, false)) => [self.node(condition)?, merged, value],
+                None if let Some(mask) = self.edge_mask(edge)? => [mask, value, merged],
+                None => return Ok(value),
             };
             merged = self.pure(Opcode::Select, ty, &operands)?;
         }
         Ok(merged)
+    }
+
+    /// The one condition that decides whether an iteration takes `edge`, and the outcome on which it does.
+    fn plain_condition(&self, mut edge: Edge) -> Option<(Value, bool)> {
+        let func = self.func;
+        while func.opcode(edge.op) == Opcode::Jump && !self.always_runs(func.source(edge)) {
+            [edge] = func.predecessors(func.source(edge)).try_into().ok()?;
+        }
+        let decides = func.opcode(edge.op) == Opcode::Branch && self.always_runs(func.source(edge));
+        decides.then(|| (func.operand(edge.op, 0), edge.index == 0))
     }
 
     /// The lanes in which `block` runs, if not all.

@@ -14,6 +14,7 @@ mod narrow;
 mod partial;
 mod plans;
 mod safety;
+pub(crate) mod slp;
 mod stages;
 mod widen;
 

@@ -215,7 +215,13 @@ impl<'a> Scev<'a> {
             _ => {
                 let carried = self.carried(value, lp)?;
                 let mut step = Expr::default();
-                for increment in self.increments(carried, lp)? {
+                let Some(increments) = self.increments(carried, lp) else {
+                    // A value may also trail another counter by one iteration, as `n` does in `while (n--)`.
+                    let ahead = self.affine(&operand(carried.next), lp)?;
+                    let trailing = ahead.at(&(&Expr::from(Atom::Iteration(lp)) + -1));
+                    return (ahead.at(&(-1).into()) == operand(carried.initial)).then_some(trailing);
+                };
+                for increment in increments {
                     view.is_none_or(|sign| self.func.flags(increment.op).contains(no_wrap_flag(sign))).then_some(())?;
                     step = &step + &(&operand(increment.amount) * increment.scale);
                 }

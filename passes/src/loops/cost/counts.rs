@@ -4,7 +4,7 @@ use crate::loops::trips::{Evidence, Trips, guess};
 use hopt_ir::profile::Histogram;
 
 /// The weight of the usual counts beside a profile's, which keeps a plan from being ruinous on another input.
-const DOUBT: f64 = 0.03;
+const DOUBT: f64 = 0.02;
 /// A branch predictor does not learn the end of a run longer than this.
 const LEARNED_RUN: u64 = 96;
 

@@ -56,6 +56,11 @@ impl Work {
         demands.into_iter().fold(0.0, f64::max)
     }
 
+    /// The issue slots that it takes from the code around it.
+    pub(crate) fn weight(self, costs: &Costs) -> f64 {
+        self.ops + self.serial * costs.ops_per_cycle
+    }
+
     pub(crate) fn of(func: &Function, op: Op, target: &Target) -> Self {
         let types = || func.operands(op).iter().chain(func.results(op)).map(|&value| func.ty(value));
         if let Some(widest) = types().filter(|ty| ty.is_vector()).max_by_key(|ty| ty.bits()) {
