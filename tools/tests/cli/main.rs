@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod cc;
+mod docs;
 mod options;
 mod profiles;
 mod reduce;
