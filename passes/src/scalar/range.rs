@@ -220,16 +220,16 @@ mod tests {
     /// Every range that is the hull of two three-bit numbers, with its members.
     fn ranges() -> Vec<(Range, Vec<u128>)> {
         let pairs = (0..8).flat_map(|a| (a..8).map(move |b| Range::constant(a, 3).union(Range::constant(b, 3))));
-        let runs = (0..8).flat_map(|a| (a..8).map(move |b| Range::full(3).with_unsigned((a, b))));
+        let runs = (0..4).flat_map(|a| (a.max(4)..8).map(move |b| Range::full(3).with_unsigned((a, b))));
         pairs.chain(runs).map(|range| (range, (0..8).filter(|&bits| range.contains(bits)).collect())).collect()
     }
 
-    fn for_each_pair(mut check: impl FnMut(Range, Range, u128, u128)) {
+    fn for_each_pair(mut check: impl FnMut(Range, Range, &mut dyn Iterator<Item = (u128, u128)>)) {
         let ranges = ranges();
-        for ((left, lefts), (right, rights)) in
-            ranges.iter().flat_map(|left| ranges.iter().map(move |right| (left, right)))
-        {
-            lefts.iter().for_each(|&a| rights.iter().for_each(|&b| check(*left, *right, a, b)));
+        for (left, lefts) in &ranges {
+            for (right, rights) in &ranges {
+                check(*left, *right, &mut lefts.iter().flat_map(|&a| rights.iter().map(move |&b| (a, b))));
+            }
         }
     }
 
@@ -238,18 +238,21 @@ mod tests {
         use Opcode::*;
         let ty = Type::int(3);
         for opcode in [Add, Sub, Mul, Shl, And, Or, Xor, LShr, AShr, UDiv, URem, SDiv, SRem, UMin, UMax, SMin, SMax] {
-            let apply = |flags, a, b| {
+            let results = |flags| -> Vec<Option<u128>> {
                 let operation = Operation::new(opcode, flags, Attr::None, ty, ty).unwrap();
-                operation.apply(&[&[Some(a)], &[Some(b)]]).ok().and_then(|lanes| lanes[0])
+                let result =
+                    |pair| operation.apply(&[&[Some(pair / 8)], &[Some(pair % 8)]]).ok().and_then(|lanes| lanes[0]);
+                (0..64).map(result).collect()
             };
+            let tables = [Flags::NONE, Flags::NSW, Flags::NUW, Flags::NO_WRAP].map(|flags| (flags, results(flags)));
+            let apply = |flags, a, b| tables.iter().find(|table| table.0 == flags).unwrap().1[(a * 8 + b) as usize];
             for flags in [Flags::NONE, Flags::NSW & opcode.allowed_flags(), Flags::NUW & opcode.allowed_flags()] {
-                for_each_pair(|left, right, a, b| {
-                    let result = apply(flags, a, b);
-                    assert!(
-                        result.is_none_or(|bits| left.binary(opcode, flags, right).contains(bits)),
-                        "{opcode} {a}, {b}"
-                    );
-                    assert_eq!(result, apply(flags | left.no_wrap(opcode, right), a, b), "{opcode} {a}, {b}");
+                for_each_pair(|left, right, members| {
+                    let (range, proved) = (left.binary(opcode, flags, right), left.no_wrap(opcode, right));
+                    for (a, b) in members {
+                        assert!(apply(flags, a, b).is_none_or(|bits| range.contains(bits)), "{opcode} {a}, {b}");
+                        assert_eq!(apply(flags, a, b), apply(flags | proved, a, b), "{opcode} {a}, {b}");
+                    }
                 });
             }
         }
@@ -258,10 +261,13 @@ mod tests {
     #[test]
     fn comparisons_hold_for_every_three_bit_input() {
         for &predicate in IntPredicate::ALL {
-            for_each_pair(|left, right, a, b| {
-                let holds = predicate.holds(a, b, 3);
-                assert_ne!(left.decides(predicate, right), Some(!holds), "{predicate} {a}, {b}");
-                assert!(!holds || left.given(predicate, right).contains(a), "{predicate} {a}, {b}");
+            for_each_pair(|left, right, members| {
+                let (decided, narrowed) = (left.decides(predicate, right), left.given(predicate, right));
+                for (a, b) in members {
+                    let holds = predicate.holds(a, b, 3);
+                    assert_ne!(decided, Some(!holds), "{predicate} {a}, {b}");
+                    assert!(!holds || narrowed.contains(a), "{predicate} {a}, {b}");
+                }
             });
         }
     }

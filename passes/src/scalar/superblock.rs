@@ -6,6 +6,7 @@
 use super::cfg::Shape;
 use super::cfg::threading::{Flow, REPAIR_PER_BLOCK, repair_ssa};
 use super::{count, is_copyable, size_of};
+use crate::manager::FORCE;
 use crate::{Context, Parameter};
 use hopt_ir::{Block, CloneMap, Edge, Function, Loc};
 
@@ -19,7 +20,7 @@ static SHARE: Parameter = Parameter::number(
 );
 static MIN_COUNT: Parameter =
     Parameter::number("superblock-min-count", 1000, [0, u64::MAX], "how often training must have run a trace");
-pub(crate) static PARAMETERS: [&Parameter; 3] = [&GROWTH, &SHARE, &MIN_COUNT];
+pub(crate) static PARAMETERS: [&Parameter; 4] = [&GROWTH, &SHARE, &MIN_COUNT, &FORCE];
 
 /// What a function of any size may grow by.
 const SPARE_GROWTH: usize = 24;
@@ -32,7 +33,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
     let Some(calls) = func.entry_count().or(cx.is_forced().then_some(1)) else {
         return cx.declined(func, Loc::UNKNOWN, "the function has no profile");
     };
-    let (shape, frequencies) = (Shape::new(func), cx.frequencies(func));
+    let (shape, frequencies) = (cx.analysis::<Shape>(func), cx.frequencies(func));
     let hottest = func.blocks().map(|block| frequencies.block(block)).fold(0.0, f64::max);
     let (min_share, min_frequency) = match cx.is_forced() {
         true => (0.0, 0.0),

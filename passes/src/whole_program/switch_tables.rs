@@ -28,7 +28,6 @@ pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(),
                 }
             }
         }
-        func.remove_unreachable_blocks();
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use super::Shape;
 use super::branches::{Route, are_alike, cases, is_within, replace_by_switch, replace_terminator};
+use crate::Context;
 use crate::scalar::conditions::comparison;
 use crate::scalar::range::{Range, is_tracked};
 use hopt_ir::{Attr, Block, Builder, Edge, Function, IntPredicate, Op, Opcode, Value};
@@ -9,8 +10,8 @@ use hopt_ir::{Attr, Block, Builder, Edge, Function, IntPredicate, Op, Opcode, Va
 /// The fewest comparisons that become a `switch`.
 const MIN_CASES: usize = 4;
 
-pub(super) fn merge_tests(func: &mut Function) {
-    for block in Shape::new(func).order {
+pub(super) fn merge_tests(func: &mut Function, cx: &Context<'_>) {
+    for &block in &cx.analysis::<Shape>(func).order {
         if func.is_block_live(block) && form_switch(func, block).is_none() {
             func.edges(block).take(2).find_map(|onward| form_range_check(func, onward));
         }

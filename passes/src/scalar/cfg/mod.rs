@@ -11,11 +11,12 @@ pub(crate) mod threading;
 
 pub(super) use blocks::along;
 
-use crate::{Context, Parameter};
-use hopt_ir::{Block, EntityMap, Function, Loc};
+use crate::manager::FORCE;
+use crate::{Analysis, Context, Parameter};
+use hopt_ir::{Block, EntityMap, Function, Loc, Revision};
 
-pub(crate) static SELECTS: Parameter =
-    Parameter::switch("form-selects", true, "turn small branches into selects and logic");
+pub(crate) static PARAMETERS: [&Parameter; 2] = [&SELECTS, &FORCE];
+static SELECTS: Parameter = Parameter::switch("form-selects", true, "turn small branches into selects and logic");
 
 /// One change often enables another in the next round. Real programs settle in a few.
 const MAX_ROUNDS: usize = 24;
@@ -27,10 +28,10 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
         tidy(func, cx);
         // A branch on a phi of constants is better skipped than made a branch on a select.
         if threading::thread_edges(func, cx, 0) == 0 && cx.is_on(&SELECTS) {
-            chains::merge_tests(func);
+            chains::merge_tests(func, cx);
             selects::flatten_branches(func, cx);
         }
-        if func.revision() == start {
+        if func.revision().control_flow == start.control_flow {
             break;
         }
     }
@@ -42,7 +43,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
 
 /// Folds branches, merges blocks and removes empty ones. Each is one sweep, in the order that makes it linear.
 pub(super) fn tidy(func: &mut Function, cx: &Context<'_>) {
-    let shape = Shape::new(func);
+    let (shape, start) = (cx.analysis::<Shape>(func), func.revision());
     for &block in &shape.order {
         if !func.is_block_live(block) {
             continue;
@@ -58,7 +59,9 @@ pub(super) fn tidy(func: &mut Function, cx: &Context<'_>) {
         branches::simplify_terminator(func, cx.symbols, block);
         blocks::merge_upward(func, block);
     }
-    func.remove_unreachable_blocks();
+    if func.revision().control_flow != start.control_flow {
+        func.remove_unreachable_blocks();
+    }
     for &block in shape.order.iter().rev() {
         if func.is_block_live(block) {
             blocks::bypass_if_empty(func, block, &shape);
@@ -74,8 +77,12 @@ pub(super) struct Shape {
     pub(super) is_header: EntityMap<Block, bool>,
 }
 
-impl Shape {
-    pub(super) fn new(func: &Function) -> Self {
+impl Analysis for Shape {
+    fn survives(then: Revision, now: Revision) -> bool {
+        then.control_flow == now.control_flow
+    }
+
+    fn compute(func: &Function, _: &Context<'_>) -> Self {
         let (mut order, mut is_header) = (Vec::new(), EntityMap::default());
         // Whether a block is still on the stack, once it has been seen.
         let mut open = EntityMap::<Block, Option<bool>>::default();

@@ -20,7 +20,7 @@ const UNPREDICTABLE: f64 = 0.2;
 const MAX_ARM: usize = 16;
 
 pub(super) fn flatten_branches(func: &mut Function, cx: &Context<'_>) {
-    let shape = Shape::new(func);
+    let shape = cx.analysis::<Shape>(func);
     let aliases = Aliases::new(cx.symbols);
     let mut joins = Vec::new();
     // Inner branches come first, and leave single blocks as the arms of outer ones.
@@ -69,6 +69,9 @@ fn hoist_common(func: &mut Function, cx: &Context<'_>, branch: Op) {
         body(func, block).take(MAX_ARM).filter(movable).collect()
     };
     let others = candidates(func, right);
+    if others.is_empty() {
+        return;
+    }
     for op in candidates(func, left) {
         let is_twin = |&&other: &&Op| {
             func.is_live(other)

@@ -45,7 +45,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
 
 /// Threads through blocks that hold at most `max_copied` operations besides their test, and counts the edges.
 pub(super) fn thread_edges(func: &mut Function, cx: &Context<'_>, max_copied: usize) -> usize {
-    let shape = Shape::new(func);
+    let shape = cx.analysis::<Shape>(func);
     let mut flow = None;
     let (mut threaded, mut repair) = (0, 0);
     for &block in &shape.order {

@@ -14,6 +14,8 @@ mod floats;
 mod memory;
 mod rules;
 mod selects;
+#[cfg(test)]
+mod tests;
 
 use super::dce::is_dead;
 use super::{count, fold};

@@ -8,6 +8,7 @@ mod splice;
 
 use super::call_graph::CallGraph;
 use super::{is_discardable, signatures_agree};
+use crate::manager::FORCE;
 use crate::{ModuleContext, Parameter, Pipeline, Remark, RemarkKind, Settings};
 use cost::{Policy, Site, Summary};
 use hopt_ir::analysis::{Dominators, Frequencies, Loops};
@@ -16,7 +17,7 @@ use rayon::prelude::*;
 
 static ALWAYS_ONLY: Parameter = Parameter::switch("always-only", false, "inline only what is marked `alwaysinline`");
 static CLEAN: Parameter = Parameter::switch("clean-callers", true, "simplify a function before it is inlined in turn");
-pub(crate) static PARAMETERS: [&Parameter; 4] = [&cost::MAX_SIZE, &cost::MAX_HOT_SIZE, &ALWAYS_ONLY, &CLEAN];
+pub(crate) static PARAMETERS: [&Parameter; 5] = [&cost::MAX_SIZE, &cost::MAX_HOT_SIZE, &ALWAYS_ONLY, &CLEAN, &FORCE];
 
 /// It leaves alone what a profile decides, since it also runs before instrumentation.
 const CLEAN_UP: &str = "sroa,simplify,simplify-cfg{form-selects=false},simplify";
