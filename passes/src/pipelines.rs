@@ -57,14 +57,14 @@ const PREPARE: &str = "inline{always-only},global-dce,sroa,simplify,simplify-cfg
 /// What the source demands even at `-O0`.
 const ALWAYS_INLINE: &str = "inline{always-only,clean-callers=false},global-dce";
 /// Inlines, and takes out what that leaves behind.
-const INLINE: &str = "global-opt,infer-effects,gvn,simplify,inline,global-dce,global-opt,infer-effects,sroa,sccp,\
-    simplify,simplify-cfg{form-selects=false},gvn,ranges,simplify,thread-jumps";
+const INLINE: &str = "global-opt,infer-effects,switch-tables,tail-recursion,gvn,simplify,inline,global-dce,global-opt,\
+    infer-effects,sroa,sccp,simplify,simplify-cfg{form-selects=false},gvn,ranges,simplify,thread-jumps";
 /// Follows every transform that copies code. It costs little on a function that has not changed.
 const CLEAN_UP: &str = "simplify,simplify-cfg,gvn,ranges,simplify,simplify-cfg,dse,dce";
 /// Rotates loops, takes out what is invariant, and gives them 64-bit counters.
 const NORMALIZE_LOOPS: &str = "copy-header,simplify,simplify-cfg,licm,iv-canon,simplify,gvn,simplify-cfg,dce";
 /// Fits the loops to the machine, after which their addresses are no longer easy to analyse.
-const FINISH: &str = "licm,iv-opts,licm,dce,simplify-cfg";
+const FINISH: &str = "licm,iv-opts,reassociate,licm,dce,simplify-cfg,sink";
 
 /// The loop passes of `-O2` and `-O3`. Those that decide a loop's shape all ask the one cost model.
 fn loop_optimizer(options: &PipelineOptions) -> String {
