@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 ///
 /// Where no definition reaches, the variable is poison.
 #[derive(Clone, Debug)]
-pub struct SsaUpdater {
+pub(crate) struct SsaUpdater {
     ty: Type,
     name: Option<Name>,
     at_end: FxHashMap<Block, Value>,
@@ -20,24 +20,19 @@ pub struct SsaUpdater {
 
 impl SsaUpdater {
     /// A variable without definitions, whose phis get the type and name of `like`.
-    pub fn new(func: &Function, like: Value) -> Self {
+    pub(crate) fn new(func: &Function, like: Value) -> Self {
         let (ty, name) = (func.ty(like), func.value_name(like).cloned());
         Self { ty, name, at_end: FxHashMap::default(), at_start: FxHashMap::default() }
     }
 
     /// Says that the variable is `value` at the end of `block`.
-    pub fn define(&mut self, block: Block, value: Value) {
+    pub(crate) fn define(&mut self, block: Block, value: Value) {
         debug_assert!(self.at_start.is_empty(), "definitions come before queries");
         self.at_end.insert(block, value);
     }
 
-    /// The variable's value at the end of `block`.
-    pub fn value_at_end(&mut self, func: &mut Function, block: Block) -> Value {
-        self.at_end.get(&block).copied().unwrap_or_else(|| self.value_at_start(func, block))
-    }
-
     /// The variable's value on entry to `block`.
-    pub fn value_at_start(&mut self, func: &mut Function, block: Block) -> Value {
+    pub(crate) fn value_at_start(&mut self, func: &mut Function, block: Block) -> Value {
         if !self.at_start.contains_key(&block) {
             let mut range = self.live_range(func, block);
             range.remove_trivial_merges();
@@ -47,7 +42,7 @@ impl SsaUpdater {
     }
 
     /// Makes `used` see the definition that reaches it.
-    pub fn rewrite_use(&mut self, func: &mut Function, used: Use) {
+    pub(crate) fn rewrite_use(&mut self, func: &mut Function, used: Use) {
         let block = func.use_block(used);
         let comes_first = |&value: &Value| {
             func.def_block(value) == Some(block) && func.def_op(value).is_none_or(|op| func.comes_before(op, used.op))
@@ -57,15 +52,8 @@ impl SsaUpdater {
         func.set_operand(used.op, used.index as usize, value);
     }
 
-    /// Rewrites every use of `value`.
-    pub fn rewrite_uses(&mut self, func: &mut Function, value: Value) {
-        for used in SmallVec::<[Use; 8]>::from_slice(func.uses(value)) {
-            self.rewrite_use(func, used);
-        }
-    }
-
     /// How many blocks the queries have walked through, for callers that bound their work.
-    pub fn blocks_visited(&self) -> usize {
+    pub(crate) fn blocks_visited(&self) -> usize {
         self.at_start.len()
     }
 

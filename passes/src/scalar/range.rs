@@ -240,8 +240,9 @@ mod tests {
         for opcode in [Add, Sub, Mul, Shl, And, Or, Xor, LShr, AShr, UDiv, URem, SDiv, SRem, UMin, UMax, SMin, SMax] {
             let results = |flags| -> Vec<Option<u128>> {
                 let operation = Operation::new(opcode, flags, Attr::None, ty, ty).unwrap();
-                let result =
-                    |pair| operation.apply(&[&[Some(pair / 8)], &[Some(pair % 8)]]).ok().and_then(|lanes| lanes[0]);
+                let result = |pair: u128| {
+                    operation.apply(&[&[Some(pair / 8)], &[Some(pair % 8)]]).ok().and_then(|lanes| lanes[0])
+                };
                 (0..64).map(result).collect()
             };
             let tables = [Flags::NONE, Flags::NSW, Flags::NUW, Flags::NO_WRAP].map(|flags| (flags, results(flags)));

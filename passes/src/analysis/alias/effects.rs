@@ -22,12 +22,12 @@ impl Aliases<'_> {
     ///
     /// An atomic access or a fence counts as both for all that other threads can reach. A volatile
     /// access affects its own bytes alone; its `PINNED` effect is what keeps it in order.
-    pub fn effects_on(&self, func: &Function, op: Op, location: &Location) -> Effects {
+    pub(crate) fn effects_on(&self, func: &Function, op: Op, location: &Location) -> Effects {
         self.effects_in_loop(func, op, location, |_| true)
     }
 
     /// [`Self::effects_on`], for `op` and `location` in any two iterations of a loop.
-    pub fn effects_in_loop(
+    pub(crate) fn effects_in_loop(
         &self,
         func: &Function,
         op: Op,

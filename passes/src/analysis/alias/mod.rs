@@ -19,24 +19,23 @@ use std::cell::{OnceCell, RefCell};
 
 /// A range of memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Location {
+pub(crate) struct Location {
     /// Where it starts.
-    pub pointer: Value,
+    pub(crate) pointer: Value,
     /// Its bytes. Without a size it is any part of the object, before or after `pointer`.
-    pub size: Option<u64>,
+    pub(crate) size: Option<u64>,
     /// The source type that is accessed.
-    pub tag: Option<AliasTag>,
+    pub(crate) tag: Option<AliasTag>,
 }
 
 impl Location {
     /// A range without a type.
-    pub fn new(pointer: Value, size: Option<u64>) -> Self {
+    pub(crate) fn new(pointer: Value, size: Option<u64>) -> Self {
         Self { pointer, size, tag: None }
     }
 
     /// What a `load` or `store` accesses.
-    pub fn of(func: &Function, op: Op) -> Option<Self> {
+    pub(crate) fn of(func: &Function, op: Op) -> Option<Self> {
         let (pointer, ty) = func.accessed(op)?;
         Some(Self { pointer, size: Some(ty.bytes()), tag: func.access(op)?.tag.clone() })
     }
@@ -44,7 +43,7 @@ impl Location {
 
 /// How two locations relate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Alias {
+pub(crate) enum Alias {
     /// They share no byte, or neither is written.
     No,
     /// Nothing is known, or they overlap in part.
@@ -64,7 +63,7 @@ pub(crate) struct Place {
 
 /// Answers questions about the memory of one function. It costs nothing to create.
 #[derive(Debug)]
-pub struct Aliases<'s> {
+pub(crate) struct Aliases<'s> {
     symbols: &'s SymbolTable,
     escapes: RefCell<FxHashMap<Value, bool>>,
     returns_twice: OnceCell<bool>,
@@ -72,12 +71,12 @@ pub struct Aliases<'s> {
 
 impl<'s> Aliases<'s> {
     /// An analysis for one function of the module with these symbols.
-    pub fn new(symbols: &'s SymbolTable) -> Self {
+    pub(crate) fn new(symbols: &'s SymbolTable) -> Self {
         Self { symbols, escapes: RefCell::default(), returns_twice: OnceCell::new() }
     }
 
     /// How two locations relate at one moment, when each SSA value is one number.
-    pub fn alias(&self, func: &Function, first: &Location, second: &Location) -> Alias {
+    pub(crate) fn alias(&self, func: &Function, first: &Location, second: &Location) -> Alias {
         let (first, second) = (self.place(func, first), self.place(func, second));
         if first.size.is_some() && first.size == second.size && first.address.distance_from(&second.address) == Some(0)
         {
@@ -90,7 +89,7 @@ impl<'s> Aliases<'s> {
     }
 
     /// Whether `first` in any iteration of a loop may overlap `second` in the same or any other.
-    pub fn may_alias_in_loop(
+    pub(crate) fn may_alias_in_loop(
         &self,
         func: &Function,
         first: &Location,
@@ -101,17 +100,17 @@ impl<'s> Aliases<'s> {
     }
 
     /// Whether `size` bytes at `pointer` can be loaded wherever `pointer` is available.
-    pub fn is_readable(&self, func: &Function, pointer: Value, size: u64) -> bool {
+    pub(crate) fn is_readable(&self, func: &Function, pointer: Value, size: u64) -> bool {
         self.enclosing_extent(func, pointer, size).is_some()
     }
 
     /// Whether a store of `size` bytes at `pointer` cannot trap. Another thread may see it unless it is private.
-    pub fn is_writable(&self, func: &Function, pointer: Value, size: u64) -> bool {
+    pub(crate) fn is_writable(&self, func: &Function, pointer: Value, size: u64) -> bool {
         self.enclosing_extent(func, pointer, size).is_some_and(|extent| extent.writable)
     }
 
     /// Whether `pointer` points into objects that no other thread can reach while the function runs.
-    pub fn is_private(&self, func: &Function, pointer: Value) -> bool {
+    pub(crate) fn is_private(&self, func: &Function, pointer: Value) -> bool {
         let owned = |object: &Object| match *object {
             Object::Local(local) => self.is_hidden(func, object) && !is_restrict(func, self.symbols, local),
             _ => false,
@@ -228,7 +227,7 @@ fn is_restrict(func: &Function, symbols: &SymbolTable, local: Value) -> bool {
 }
 
 /// Whether `func` calls something like `setjmp`, and so has edges that its CFG does not show.
-pub fn calls_returns_twice(func: &Function, symbols: &SymbolTable) -> bool {
+pub(crate) fn calls_returns_twice(func: &Function, symbols: &SymbolTable) -> bool {
     let mut calls = func.all_blocks().into_iter().flat_map(|block| func.ops(block));
     calls.any(|op| {
         func.opcode(op) == Opcode::Call && func.call_attrs(op, symbols).contains(FunctionAttrs::RETURNS_TWICE)
