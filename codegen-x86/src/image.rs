@@ -120,9 +120,7 @@ impl PlacedFunction<'_> {
         let origin = self.source.origins().first();
         let start =
             origin.map(|origin| (0, SourcePosition { file: origin.file.clone(), line: origin.line, column: 0 }));
-        // Debuggers stop at the second position, which must therefore be past the copying of the parameters.
-        let is_start = move |(_, at): &&(u32, SourcePosition)| origin.is_some_and(|origin| origin.line == at.line);
-        start.into_iter().chain(self.code.lines.iter().skip_while(is_start).cloned())
+        start.into_iter().chain(self.code.lines.iter().cloned())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Every pure operation, on every kind of type, in native code against the definition.
 #![cfg(all(target_arch = "x86_64", target_os = "linux"))]
 
+mod chains;
 mod harness;
 mod memory;
 

@@ -1,9 +1,11 @@
 //! hcc, and LLVM text in both directions.
 
+mod assembly;
 mod driver;
 mod errors;
 mod interpreter;
 mod language;
+mod linking;
 mod rust;
 
 use crate::sandbox::HOPT;
