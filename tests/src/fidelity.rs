@@ -4,10 +4,10 @@
 
 use crate::differential::{Case, Search};
 use hopt_interp::Interpreter;
-use hopt_ir::profile::{Histogram, Profile};
+use hopt_ir::profile::{Histogram, Profile, Trips};
 use hopt_ir::{Block, LoopOrigin, Module, Name, Target};
 use hopt_passes::{Pipeline, Settings, profile};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::error::Error;
 use std::fmt;
 
@@ -73,13 +73,15 @@ pub fn of_generated(seed: u64) -> Outcome<Fidelity> {
     settings.target = Target::new(level);
     let mut instrumented = module.clone();
     Pipeline::parse("instr")?.run(&mut instrumented, &settings)?;
-    profile::attach(&mut module, &interpret(&instrumented)?);
+    let trained = interpret(&instrumented)?;
+    profile::attach(&mut module, &trained);
+    let exempt = abandoned_loops(&trained);
 
     let after = |count: usize| -> Outcome<Fidelity> {
         let mut module = module.clone();
         Pipeline::parse(&passes[..count].join(","))?.run(&mut module, &settings)?;
         let claims = Claims::instrument(&mut module)?;
-        Ok(claims.compare(&interpret(&module)?, |_| true))
+        Ok(claims.compare(&interpret(&module)?, &exempt))
     };
     let mut fidelity = after(passes.len())?;
     if !fidelity.mismatches.is_empty() {
@@ -91,6 +93,21 @@ pub fn of_generated(seed: u64) -> Outcome<Fidelity> {
         fidelity.mismatches = after(count)?.mismatches.into_iter().map(explain).collect();
     }
     Ok(fidelity)
+}
+
+/// The loops that `exit` or `longjmp` left. Inlining may make such a way out the loop's own, which is counted.
+pub fn abandoned_loops(profile: &Profile) -> HashSet<LoopOrigin> {
+    let mut abandoned = HashSet::new();
+    for function in &profile.functions {
+        for (index, (lp, counts)) in (0..).zip(function.loops.iter().zip(function.loop_counts())) {
+            let is_whole = match (&lp.trips, lp.histogram()) {
+                (Trips::Known(count), _) => counts.entries.checked_mul(*count) == Some(counts.iterations),
+                (_, histogram) => histogram.is_none_or(|histogram| histogram.entries() == counts.entries),
+            };
+            abandoned.extend((!is_whole).then(|| LoopOrigin { function: function.name.clone(), index }));
+        }
+    }
+    abandoned
 }
 
 fn interpret(module: &Module) -> Outcome<Profile> {
@@ -129,8 +146,8 @@ impl Claims {
         Ok(Self { unit: module.source_file.clone().unwrap_or_default(), loops })
     }
 
-    /// Compares with the profile of a run. Only the source loops that are `repeatable` can be wrong.
-    pub fn compare(&self, counted: &Profile, repeatable: impl Fn(&LoopOrigin) -> bool) -> Fidelity {
+    /// Compares with the profile of a run. The `exempt` source loops are not checked.
+    pub fn compare(&self, counted: &Profile, exempt: &HashSet<LoopOrigin>) -> Fidelity {
         let mut fidelity = Fidelity::default();
         for function in counted.functions.iter().filter(|function| function.unit == self.unit) {
             for (index, (lp, activity)) in (0..).zip(function.loops.iter().zip(function.loop_counts())) {
@@ -140,9 +157,10 @@ impl Claims {
                 let place =
                     format!("loop {index} of @{} (line {}{})", function.name, lp.line, source.unwrap_or_default());
                 fidelity.iterations += activity.iterations;
+                let is_checked = claim.origin.as_ref().is_none_or(|origin| !exempt.contains(origin));
                 match (&claim.trips, lp.histogram()) {
-                    (None, _) if activity.iterations != 0 => fidelity.lost.push((activity.iterations, place)),
-                    (Some(claimed), Some(counted)) if claim.origin.as_ref().is_none_or(&repeatable) => {
+                    (None, Some(_)) if activity.iterations != 0 => fidelity.lost.push((activity.iterations, place)),
+                    (Some(claimed), Some(counted)) if counted.entries() == activity.entries && is_checked => {
                         fidelity.exact_buckets += claimed.buckets().iter().filter(|bucket| bucket.exact).count() as u64;
                         if !agrees(claimed, &counted) {
                             fidelity.mismatches.push(format!("{place} has {claimed}, but counts {counted}"));

@@ -163,3 +163,10 @@ fn the_deepest_nest_fits_a_small_stack() {
     crate::lower::lower_regions(&mut module.functions["f"]);
     crate::verify(&module).unwrap();
 }
+
+#[test]
+fn a_location_may_follow_the_extension_of_a_result() {
+    let text = "func @f(%g: ptr) source(\"f.c\":1) {\n  %x = call %g() -> i8 zeroext loc(2:3)\n  return\n}\n";
+    let printed = crate::text::parse("f.hir", text).unwrap().to_string();
+    assert!(printed.contains("-> i8 zeroext loc(2:3)"), "{printed}");
+}

@@ -4,6 +4,7 @@ use super::call_graph::CallGraph;
 use super::global_opt::only_reads;
 use crate::ModuleContext;
 use crate::analysis::alias::{Aliases, captures, derived_uses};
+use crate::loops::trips::scale_histograms;
 use hopt_ir::analysis::Dominators;
 use hopt_ir::{
     Diagnostic, Effects, Function, FunctionAttrs as Attrs, Linkage, Loc, LoopHints, Module, Op, Opcode, ParamAttrs,
@@ -39,6 +40,10 @@ pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(),
         func.set_signature(signature.clone());
         let new: Vec<&str> = found.without(*attrs).names().collect();
         *attrs |= found;
+        if found.contains(Attrs::NO_WRITE) {
+            // Calls to it may now be merged, hoisted or deleted.
+            scale_histograms(func, func.all_blocks(), 1.0);
+        }
         if !new.is_empty() {
             cx.applied(func, Loc::UNKNOWN, format_args!("it is {}", new.join(", ")));
         }

@@ -121,7 +121,7 @@ impl Inliner<'_> {
         let mut depth = self.summaries[index].depth;
         for (position, calls) in chosen {
             let (call, callee) = self.graph.calls[index][position];
-            splice::inline_call(func, call, &module.functions[callee], calls);
+            splice::inline_call(func, call, &module.functions[callee], calls, self.has_one_call(module, callee));
             outcome.inlined.push((callee, calls.unwrap_or(0.0)));
             depth = depth.max(self.summaries[callee].depth + 1);
         }
@@ -135,6 +135,14 @@ impl Inliner<'_> {
             outcome.summary = Some(Summary { depth, ..Summary::new(func, &module.symbols) });
         }
         outcome
+    }
+
+    /// Whether nothing but one call in this module can reach the function.
+    fn has_one_call(&self, module: &Module, callee: usize) -> bool {
+        let symbol = module.symbols.get(module.functions[callee].name());
+        let is_private =
+            symbol.is_some_and(|symbol| is_discardable(symbol) && symbol.linkage == hopt_ir::Linkage::Internal);
+        is_private && self.graph.call_counts[callee] == 1 && !self.graph.address_taken[callee]
     }
 
     /// The calls to inline, by their position among the function's calls, with how often training made them.
@@ -159,10 +167,6 @@ impl Inliner<'_> {
             } else if !signatures_agree(func, call, body) {
                 Err("the call does not match its signature".into())
             } else {
-                let is_private = module
-                    .symbols
-                    .get(body.name())
-                    .is_some_and(|symbol| is_discardable(symbol) && symbol.linkage == hopt_ir::Linkage::Internal);
                 let site = Site {
                     func,
                     call,
@@ -170,7 +174,7 @@ impl Inliner<'_> {
                     caller: &self.summaries[index],
                     callee: &self.summaries[callee],
                     body,
-                    is_last: is_private && self.graph.call_counts[callee] == 1 && !self.graph.address_taken[callee],
+                    is_last: self.has_one_call(module, callee),
                     frequency: frequencies.block(block),
                     count: frequencies.count(block),
                     is_cold: frequencies.is_cold(block),

@@ -1,9 +1,12 @@
 //! Replaces one call by a copy of its callee, and shares the callee's profile between the two.
 
+use crate::loops::trips::scale_histograms;
 use hopt_ir::{Attr, Block, Builder, CloneMap, Function, InsertPoint, Op, Opcode, Passing, Type, Value};
 
-/// `calls` is how often training made the call. The copy has no `restrict` parameters, so none outlives its call.
-pub(super) fn inline_call(func: &mut Function, call: Op, callee: &Function, calls: Option<f64>) {
+/// `calls` is how often training made the call. The `is_last` call of a callee takes its profile whole.
+///
+/// The copy has no `restrict` parameters, so none outlives its call.
+pub(super) fn inline_call(func: &mut Function, call: Op, callee: &Function, calls: Option<f64>, is_last: bool) {
     let (head, loc) = (func.block_of(call), func.loc(call));
     let mut map = CloneMap::default();
     for (index, (&param, declared)) in callee.params().iter().zip(&callee.signature().params).enumerate() {
@@ -38,8 +41,8 @@ pub(super) fn inline_call(func: &mut Function, call: Op, callee: &Function, call
             func.erase_op(last);
         }
     }
-    if let Some((calls, total)) = calls.zip(callee.entry_count().filter(|&total| total != 0)) {
-        scale_profile(func, &copies, calls / total as f64);
+    if let Some((calls, total)) = calls.zip(callee.entry_count().filter(|&total| total != 0 && !is_last)) {
+        scale_histograms(func, copies, (calls / total as f64).min(1.0));
     }
 }
 
@@ -51,25 +54,10 @@ fn pass(builder: &mut Builder<'_>, argument: Value, passing: Passing) -> Value {
     copy
 }
 
-/// Takes the calls that were inlined out of the profile of `func`.
+/// Takes the calls that were inlined out of the profile of `func`. Weights are relative, so they stay.
 pub(super) fn keep_remaining_calls(func: &mut Function, taken: f64) {
     let Some(total) = func.entry_count().filter(|&total| total != 0) else { return };
     let remaining = total.saturating_sub(taken.round() as u64);
     func.set_entry_count(Some(remaining));
-    scale_profile(func, &func.all_blocks(), remaining as f64 / total as f64);
-}
-
-/// Weights only count relative to each other, so they are left as precise as they are.
-fn scale_profile(func: &mut Function, blocks: &[Block], share: f64) {
-    // Frequencies are rounded, and all the calls should keep the exact histogram.
-    if share > 0.999 {
-        return;
-    }
-    for &block in blocks {
-        if let Some(scaled) =
-            func.loop_attrs(block).and_then(|attrs| attrs.trips.as_ref()).map(|trips| trips.scaled(share))
-        {
-            func.loop_attrs_mut(block).trips = Some(scaled);
-        }
-    }
+    scale_histograms(func, func.all_blocks(), remaining as f64 / total as f64);
 }

@@ -112,9 +112,9 @@ fn measure(hcc: &Path, options: &[String], program: &Program) -> Outcome<Fidelit
     }
     output(linker.arg("-o").arg(&binary).arg("-lm"))?;
 
-    let (counted, varying) = (train()?, varying_loops(&runs));
+    let (counted, exempt) = (train()?, &varying_loops(&runs) | &fidelity::abandoned_loops(&runs[0]));
     let mut fidelity = Fidelity::default();
-    units.iter().for_each(|unit| fidelity.absorb(unit.compare(&counted, |origin| !varying.contains(origin))));
+    units.iter().for_each(|unit| fidelity.absorb(unit.compare(&counted, &exempt)));
     Ok(fidelity)
 }
 

@@ -2,9 +2,9 @@
 
 use crate::Outcome;
 use indicatif::ProgressBar;
-use rayon::prelude::*;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// A link to this binary that is named `hcc` acts as hcc, so that a campaign never tests a stale build.
 pub(crate) fn is_hcc() -> bool {
@@ -52,7 +52,13 @@ pub(crate) fn check_all<T: Sync>(cases: &[T], what: &str, check: impl Fn(&T) -> 
         progress.inc(1);
         outcome.is_err()
     };
-    let failures = cases.par_iter().with_max_len(1).filter(fails).count();
+    // Not rayon's threads: one that waits for a case's passes would start further cases on top of its stack.
+    let next = AtomicUsize::new(0);
+    let work = || std::iter::from_fn(|| cases.get(next.fetch_add(1, Ordering::Relaxed))).filter(fails).count();
+    let failures: usize = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..rayon::current_num_threads()).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().map(|worker| worker.join().unwrap_or(1)).sum()
+    });
     progress.finish_and_clear();
     match (failures, cases.len()) {
         (_, 0) => Err(format!("there are no such {what}").into()),
