@@ -61,10 +61,14 @@ impl Kernel {
 
     fn contents(&mut self, ty: Type, size: usize) -> Vec<u8> {
         let (mut bytes, is_small) = (vec![0; size], self.dice.percent(50));
-        for element in bytes.chunks_exact_mut(ty.natural_align() as usize) {
+        // A sum of these stays in range only in the order given.
+        let alternates = self.dice.percent(12);
+        for (position, element) in bytes.chunks_exact_mut(ty.natural_align() as usize).enumerate() {
             let bits = if ty.is_float() {
                 let number = self.func.float(ty, self.dice.between(-40, 40) as f64 * if is_small { 0.25 } else { 0.3 });
                 self.func.as_bits(number)
+            } else if alternates {
+                Some(((3i128 << (ty.bits() - 3)) * [1, -1][position % 2]) as u128)
             } else {
                 Some(if is_small { self.dice.between(-2, 12).into() } else { self.dice.integer(ty.bits()) } as u128)
             };

@@ -32,6 +32,7 @@ const LEAVES: &[(usize, usize, Leaf)] = &[
     (0, 5, Kernel::vector_statement),
     (2, 12, Kernel::tangle),
     (3, 3, Kernel::chain),
+    (4, 4, Kernel::tight_sum),
     (1, 3, Kernel::look_up),
     (1, 4, Kernel::update_indirectly),
     (1, 2, Kernel::recurse),

@@ -1,8 +1,8 @@
 //! Statements for the scalar passes and alias analysis, whose rules need shapes that chance seldom gives.
 
-use super::kernel::Kernel;
+use super::kernel::{CALLS, Kernel};
 use super::program::{Helper, STASH};
-use hopt_ir::{Access, IntPredicate, Opcode, Type, Value};
+use hopt_ir::{Access, Flags, IntPredicate, Opcode, Type, Value};
 
 impl Kernel {
     /// Many operations on few values and constants, so that the same operand turns up on both sides of a rule.
@@ -63,6 +63,22 @@ impl Kernel {
         for _ in 0..self.dice.between(2, 3) {
             let operand = if self.dice.percent(75) { self.invariant(ty) } else { self.integer(ty, 0) };
             value = self.binary(opcode, value, operand);
+        }
+        self.absorb(value);
+    }
+
+    /// A sum from one limit of its type to the other, which overflows in any other grouping.
+    pub(super) fn tight_sum(&mut self) {
+        let ty = self.dice.pick(&[Type::I8, Type::I16, Type::I32, Type::I32, Type::I64]);
+        let (most, sign) = ((1i128 << (ty.bits() - 1)) - 20, self.dice.pick(&[1, -1]));
+        let (data, start) = (self.integer(ty, 0), self.constant(ty, (-sign * most) & !7));
+        let low_bits = self.at().binary_int(Opcode::And, data, 7);
+        let mut value = self.at().binary(Opcode::Or, low_bits, start);
+        let (opcode, is_constant) = (self.dice.pick(&[Opcode::Add, Opcode::Add, Opcode::Sub]), self.dice.percent(30));
+        for less in [0, 3] {
+            let term = (most - less) * if opcode == Opcode::Add { sign } else { -sign };
+            let term = if is_constant { self.constant(ty, term) } else { self.number(ty, [term; CALLS]) };
+            value = self.at().binary_with(opcode, Flags::NSW, value, term);
         }
         self.absorb(value);
     }
