@@ -24,7 +24,7 @@ pub(crate) struct MachineCode {
 }
 
 /// Four bytes of code that depend on an address.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CodeRelocation {
     pub(crate) offset: u32,
     pub(crate) kind: RelocationKind,
@@ -64,7 +64,7 @@ pub(crate) enum RelocationKind {
 /// A change in how to find the caller's frame. Registers are general ones, by their number in the encoding.
 ///
 /// The frame address is `rsp` as it was before the call: on entry, `rsp + 8`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum UnwindStep {
     /// The frame address is now `register + offset`.
     FrameAddress { register: u8, offset: u32 },

@@ -19,6 +19,7 @@ mod mir;
 mod options;
 mod prepare;
 mod select;
+mod wrap;
 
 pub use elf::emit_object;
 pub use jit::Jit;

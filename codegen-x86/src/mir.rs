@@ -126,6 +126,8 @@ pub(crate) struct Inst {
     pub(crate) flags: FlagsRule,
     /// The other registers that it changes: a bit for each general one, then a bit for each vector one.
     pub(crate) clobbers: u32,
+    /// Whether it has no operand but its result, and gives the same wherever it runs.
+    pub(crate) is_repeatable: bool,
     pub(crate) loc: Loc,
 }
 
@@ -159,6 +161,7 @@ impl Inst {
             cond: None,
             flags: FlagsRule::Free,
             clobbers: 0,
+            is_repeatable: false,
             loc: Loc::UNKNOWN,
         }
     }
@@ -276,6 +279,13 @@ impl Inst {
 
     pub(crate) fn registers(&self, kind: OperandKind) -> impl Iterator<Item = VReg> {
         self.operands.iter().filter(move |operand| operand.kind() == kind).map(|operand| operand.vreg())
+    }
+
+    /// Whether it may push onto the stack, which must then be aligned. Inline assembly may, and so may the search for a
+    /// thread-local variable that leaves its result in a fixed register.
+    pub(crate) fn may_call(&self) -> bool {
+        matches!(self.kind, Kind::Call(_) | Kind::Bytes(_))
+            || matches!(self.kind, Kind::ThreadLocal(_)) && self.clobbers != 0
     }
 
     pub(crate) fn writes_flags(&self) -> bool {

@@ -78,7 +78,7 @@ pub(super) fn assemble(
         MachineCode { align: align.max(if cx.prefers_size { 1 } else { LOOP_ALIGN }) as u32, ..MachineCode::default() };
     let mut out = SimpleAssembler::new();
     let mut framed = false;
-    if placed[1..].iter().any(|item| !item.chunk.framed[0]) && !frame.is_empty() {
+    if placed.windows(2).any(|pair| pair[0].chunk.framed[1] && !pair[1].chunk.framed[0]) && !frame.is_empty() {
         code.unwind.push((0, UnwindStep::Remember));
     }
     for item in &placed {

@@ -7,19 +7,31 @@ use crate::code::{CodeRelocation, Referent, RelocationKind, UnwindStep};
 use crate::compile::Context;
 use crate::isa::{Alu, Encoded, Form, Memory, Place, RSP, Size, form};
 use crate::mir::{Address, Base, Body, FlagsRule, Inst, Kind, Reference, Rm};
+use crate::wrap::{Role, Wrapping};
 use dynasmrt::{DynasmApi, SimpleAssembler, dynasm};
 use hopt_ir::Loc;
-use regalloc2::{Allocation, Edit, InstOrEdit, OperandKind, Output, RegClass};
+use regalloc2::{Allocation, Edit, InstOrEdit, OperandKind, RegClass};
+use rustc_hash::FxHashMap;
 
 /// The bytes of an address or displacement that a relocation fills in.
 const FIELD: usize = 4;
 
-pub(super) fn encode_blocks(body: &Body, allocation: &Output, frame: &Frame, cx: Context) -> Vec<Chunk> {
+/// A chunk for each block, then one for each copy of a block that runs without the frame.
+pub(super) fn encode_blocks(
+    body: &Body,
+    allocation: &crate::allocate::Allocation,
+    frame: &Frame,
+    cx: Context,
+) -> Vec<Chunk> {
     let upper = UpperHalves::new(body);
-    let encode = |block: usize| {
+    let wrapping = (cx.prefers_speed() && !frame.is_empty()).then(|| allocation.wrapping(body)).flatten();
+    let Wrapping { roles, .. } = wrapping.unwrap_or_else(|| Wrapping::none(body));
+    let encode = |block: usize, role: Role| {
         let mut encoder = Encoder {
             body,
             frame,
+            has_frame: role != Role::Bare && !frame.is_empty(),
+            repeated: &allocation.repeated,
             cx,
             out: SimpleAssembler::new(),
             marks: Vec::new(),
@@ -27,13 +39,13 @@ pub(super) fn encode_blocks(body: &Body, allocation: &Output, frame: &Frame, cx:
             vector_bytes: if upper.live[block] { 32 } else { body.vector_bytes.min(16) },
             dirty: upper.dirty[block],
         };
-        if block == 0 {
-            encoder.locate(body.insts[0].loc);
+        if role == Role::Opening {
+            encoder.locate(body.insts_of(block)[0].loc);
             encoder.steps(frame.prologue());
         }
-        for item in allocation.block_insts_and_edits(body, regalloc2::Block::new(block)) {
+        for item in allocation.output.block_insts_and_edits(body, regalloc2::Block::new(block)) {
             match item {
-                InstOrEdit::Inst(inst) => encoder.inst(&body.insts[inst.index()], allocation.inst_allocs(inst)),
+                InstOrEdit::Inst(inst) => encoder.inst(&body.insts[inst.index()], allocation.output.inst_allocs(inst)),
                 InstOrEdit::Edit(&Edit::Move { from, to }) => encoder.copy(from, to),
             }
         }
@@ -57,15 +69,34 @@ pub(super) fn encode_blocks(body: &Body, allocation: &Output, frame: &Frame, cx:
             frequency: data.frequency,
             is_cold: data.is_cold,
             has_call: insts.iter().any(|inst| matches!(inst.kind, Kind::Call(_))),
-            framed: [block != 0, true],
+            framed: [matches!(role, Role::Framed | Role::Either), role != Role::Bare],
         }
     };
-    (0..body.blocks.len()).map(encode).collect()
+    let mut chunks: Vec<Chunk> = roles.iter().enumerate().map(|(block, &role)| encode(block, role)).collect();
+    // Bare blocks lead to copies of the ways out that they share with framed ones.
+    let mut bare: Vec<usize> = (0..chunks.len()).filter(|&block| roles[block] == Role::Bare).collect();
+    let mut copies = FxHashMap::default();
+    while let Some(from) = bare.pop() {
+        for edge in 0..chunks[from].successors.len() {
+            let (block, frequency) = chunks[from].successors[edge];
+            if roles.get(block) == Some(&Role::Either) {
+                let copy = *copies.entry(block).or_insert_with(|| {
+                    bare.push(chunks.len());
+                    chunks.push(Chunk { frequency, ..encode(block, Role::Bare) });
+                    chunks.len() - 1
+                });
+                chunks[from].successors[edge].0 = copy;
+            }
+        }
+    }
+    chunks
 }
 
 struct Encoder<'a> {
     body: &'a Body,
     frame: &'a Frame,
+    has_frame: bool,
+    repeated: &'a FxHashMap<usize, usize>,
     cx: Context<'a>,
     out: SimpleAssembler,
     marks: Vec<(u32, Mark)>,
@@ -197,8 +228,7 @@ impl Encoder<'_> {
 
     fn leave(&mut self, inst: &Inst, allocs: &[Allocation]) {
         self.clear_upper_halves(inst);
-        let has_frame = !self.frame.is_empty();
-        if has_frame {
+        if self.has_frame {
             self.mark(Mark::Unwind(UnwindStep::Remember));
             self.steps(self.frame.epilogue());
         }
@@ -208,7 +238,7 @@ impl Encoder<'_> {
             }
             _ => dynasm!(self.out; .arch x64; ret),
         }
-        if has_frame {
+        if self.has_frame {
             self.mark(Mark::Unwind(UnwindStep::Restore));
         }
     }
@@ -241,6 +271,12 @@ impl Encoder<'_> {
             self.write(Encoded::new(form::MOV.sized(size), result, Place::Register(left)));
         }
         self.write(match right {
+            // These are a byte shorter, and leave the carry alone.
+            Place::None if inst.flags == FlagsRule::Free && inst.imm.abs() == 1 => Encoded::unary(
+                if inst.imm == 1 { form::INC } else { form::DEC }.sized(size),
+                Place::Register(result),
+                0,
+            ),
             Place::None => Encoded::unary(Alu::Add.rm_imm(size, inst.imm as i32), Place::Register(result), inst.imm),
             _ => Encoded::new(Alu::Add.reg_rm(size), result, right),
         });
@@ -290,6 +326,15 @@ impl Encoder<'_> {
     }
 
     fn copy(&mut self, from: Allocation, to: Allocation) {
+        let repeated = |place: Allocation| Some(&self.body.insts[*self.repeated.get(&place.as_stack()?.index())?]);
+        match (repeated(from), repeated(to)) {
+            (_, Some(_)) => return,
+            (Some(&Inst { kind: Kind::Constant, imm, .. }), _) => {
+                return self.constant(number(to), imm, FlagsRule::Keep);
+            }
+            (Some(inst @ &Inst { kind: Kind::Plain(form), .. }), _) => return self.plain(form, inst, &[to]),
+            _ => {}
+        }
         let register = to.as_reg().or(from.as_reg()).expect("the allocator never moves from memory to memory");
         let (loads, other) = if to.is_reg() { (true, from) } else { (false, to) };
         let form = match (register.class(), self.vector_bytes) {

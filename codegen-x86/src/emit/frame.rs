@@ -3,11 +3,12 @@
 //! From the top down it holds the return address, the saved registers, the variables, the spill slots and the
 //! arguments of calls. A small frame of a function that makes no calls lies in the red zone.
 
-use crate::abi::{CALL_CLOBBERS, CALLEE_SAVED};
+use crate::abi::CALLEE_SAVED;
+use crate::allocate::Allocation;
 use crate::code::UnwindStep;
 use crate::isa::{Alu, Encoded, Memory, Place, RBP, RSP, Size, form};
-use crate::mir::{Body, Kind, clobber_bit, general};
-use regalloc2::{Edit, Output, SpillSlot};
+use crate::mir::{Body, Inst, clobber_bit, general};
+use regalloc2::SpillSlot;
 use smallvec::SmallVec;
 
 const RED_ZONE: u32 = 128;
@@ -32,28 +33,22 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    pub(super) fn new(body: &Body, allocation: &Output) -> Result<Self, String> {
+    pub(super) fn new(body: &Body, allocation: &Allocation) -> Result<Self, String> {
         let needs = body.frame;
-        let moved = allocation.edits.iter().map(|(_, Edit::Move { to, .. })| to);
-        let allocated = allocation.allocs.iter().chain(moved).filter_map(|place| place.as_reg()).map(clobber_bit);
-        let written = allocated.chain(body.insts.iter().map(|inst| inst.clobbers)).fold(0, |all, bits| all | bits);
+        let (written, spill_bytes) = (allocation.written(body), allocation.output.num_spillslots * 8);
         let is_saved =
             |&register: &u8| written & clobber_bit(general(register)) != 0 || needs.frame_pointer && register == RBP;
         let saved: SmallVec<[u8; 6]> = CALLEE_SAVED.into_iter().filter(is_saved).collect();
-        if allocation.num_spillslots * 8 > MAX_SPILL_BYTES {
+        if spill_bytes > MAX_SPILL_BYTES {
             return Err(format!("it needs more than {} MiB of spill slots", MAX_SPILL_BYTES >> 20));
         }
 
-        // Inline assembly may push, or call.
-        let uses_stack = body.insts.iter().any(|inst| {
-            matches!(inst.kind, Kind::Call(_) | Kind::Bytes(_))
-                || inst.clobbers | clobber_bit(general(0)) == CALL_CLOBBERS
-        });
+        let uses_stack = body.insts.iter().any(Inst::may_call);
         let pushed = 8 + 8 * saved.len() as u32;
         let below =
             |above: u32, bytes: u32, align| if bytes == 0 { above } else { (above + bytes).next_multiple_of(align) };
         let locals_below = below(pushed, needs.local_bytes, 16);
-        let spills_below = below(locals_below, allocation.num_spillslots as u32 * 8, body.vector_bytes.min(16).into());
+        let spills_below = below(locals_below, spill_bytes as u32, body.vector_bytes.min(16).into());
         let adjustment = match uses_stack || needs.frame_pointer {
             true => (spills_below + needs.outgoing_bytes).next_multiple_of(16) - pushed,
             false if spills_below - pushed <= RED_ZONE => 0,

@@ -3,8 +3,10 @@
 //! Chains grow along the heaviest edges first. The lightest edge of each cycle is the one left to a jump, which is
 //! what rotates a loop.
 
-use super::{Chunk, Exit};
+use super::{Chunk, Exit, Mark};
 use crate::compile::Context;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 /// Falling through an unconditional edge also saves an instruction.
 const UNCONDITIONAL_BONUS: f64 = 1.25;
@@ -16,9 +18,16 @@ const MAX_COPIED_DISPATCH: usize = 64;
 /// A jump to a return is replaced if this share of the calls takes it.
 const COMMON_EXIT: f64 = 0.2;
 
+/// Equal chunks are merged from this many bytes on, if they run in less than this share of the calls.
+const MIN_MERGED: usize = 7;
+const SELDOM: f64 = 0.1;
+
 /// Returns the chunks that control can reach, in their final order.
 pub(super) fn arrange(chunks: &mut [Chunk], tables: &mut [Vec<usize>], cx: Context) -> Vec<usize> {
     skip_empty_chunks(chunks, tables);
+    if cx.options.optimize && merge_equal_chunks(chunks, cx) {
+        skip_empty_chunks(chunks, tables);
+    }
     let mut chains = chains(chunks, &reachable(chunks, tables));
     chains.sort_by_cached_key(|chain| {
         let is_cold = chain.iter().all(|&chunk| chunks[chunk].is_cold);
@@ -60,6 +69,32 @@ fn skip_empty_chunks(chunks: &mut [Chunk], tables: &mut [Vec<usize>]) {
             (chunk.exit, chunk.successors) = (Exit::Jump, [(taken.0, chunk.frequency)][..].into());
         }
     }
+}
+
+/// Empties each seldom run chunk that has an equal, into a jump to that one. Says whether there were any.
+fn merge_equal_chunks(chunks: &mut [Chunk], cx: Context) -> bool {
+    let mut firsts = FxHashMap::default();
+    let mut merged = Vec::new();
+    for (index, chunk) in chunks.iter().enumerate().skip(1) {
+        if chunk.bytes.len() >= MIN_MERGED && chunk.exit != Exit::Table && (chunk.frequency < SELDOM || cx.prefers_size)
+        {
+            let targets: SmallVec<[usize; 2]> = chunk.successors.iter().map(|edge| edge.0).collect();
+            // Lines do not count, so that asking for them changes no code.
+            let marks: Vec<_> = chunk.marks.iter().filter(|mark| !matches!(mark.1, Mark::Line(_))).collect();
+            let first =
+                *firsts.entry((&chunk.bytes, marks, chunk.exit, targets, chunk.framed, chunk.is_cold)).or_insert(index);
+            merged.extend((first != index).then_some((index, first)));
+        }
+    }
+    drop(firsts);
+    for &(index, first) in &merged {
+        let chunk = &mut chunks[index];
+        let edges = std::mem::replace(&mut chunk.successors, [(first, chunk.frequency)][..].into());
+        (chunk.bytes, chunk.marks, chunk.exit) = (Vec::new(), Vec::new(), Exit::Jump);
+        chunks[first].frequency += chunks[index].frequency;
+        chunks[first].successors.iter_mut().zip(edges).for_each(|(edge, added)| edge.1 += added.1);
+    }
+    !merged.is_empty()
 }
 
 fn reachable(chunks: &[Chunk], tables: &[Vec<usize>]) -> Vec<bool> {

@@ -6,12 +6,12 @@ mod frame;
 mod layout;
 mod upper_halves;
 
+use crate::allocate::Allocation;
 use crate::code::{CodeRelocation, MachineCode, UnwindStep};
 use crate::compile::Context;
 use crate::isa::Cond;
 use crate::mir::Body;
 use hopt_ir::{Function, Loc};
-use regalloc2::Output;
 use smallvec::SmallVec;
 
 /// Straight-line code that does not know its place yet. The first ones stand for the blocks of the same number.
@@ -31,7 +31,7 @@ struct Chunk {
     framed: [bool; 2],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Exit {
     Jump,
     /// To the first successor if the condition holds, else to the second.
@@ -43,14 +43,19 @@ enum Exit {
 }
 
 /// Something that holds at one offset in a chunk.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Mark {
     Relocation(CodeRelocation),
     Unwind(UnwindStep),
     Line(Loc),
 }
 
-pub(crate) fn emit(func: &Function, mut body: Body, allocation: &Output, cx: Context) -> Result<MachineCode, String> {
+pub(crate) fn emit(
+    func: &Function,
+    mut body: Body,
+    allocation: &Allocation,
+    cx: Context,
+) -> Result<MachineCode, String> {
     let frame = frame::Frame::new(&body, allocation)?;
     let mut chunks = block::encode_blocks(&body, allocation, &frame, cx);
     let mut tables: Vec<Vec<usize>> =

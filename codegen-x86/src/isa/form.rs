@@ -199,6 +199,8 @@ forms! { ALL_SIZES:
     TEST_IMM = plain(0xf7).immediate(4).with(COMPARES), "test rm,imm";
     NOT = plain(0xf7).digit(2), "not rm";
     NEG = plain(0xf7).digit(3).with(RESULT_FLAGS), "neg rm";
+    INC = plain(0xff).with(RESULT_FLAGS), "inc rm";
+    DEC = plain(0xff).digit(1).with(RESULT_FLAGS), "dec rm";
     MUL_WIDE = plain(0xf7).digit(4).with(FLAGS), "mul rm";
     IMUL_WIDE = plain(0xf7).digit(5).with(FLAGS), "imul rm";
     DIV = plain(0xf7).digit(6).with(FLAGS), "div rm";

@@ -51,7 +51,7 @@ impl Size {
 }
 
 /// A condition on the flags, by its number in the encoding. Flipping the low bit negates it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Cond(u8);
 
 impl Cond {

@@ -1,7 +1,10 @@
 //! Changes to the shape of the control flow.
 
-use hopt_ir::{Block, Builder, Function, InsertPoint, Op, Opcode, Value};
+use hopt_ir::{Block, Builder, Edge, Function, InsertPoint, IntPredicate, Op, Opcode, Value};
 use smallvec::SmallVec;
+
+/// How many phis of a block to search for a constant.
+const MAX_PHIS: usize = 16;
 
 /// Replaces the phis of blocks that have one predecessor.
 pub(super) fn remove_lone_phis(func: &mut Function) {
@@ -115,4 +118,25 @@ pub(super) fn expose_tail_calls(func: &mut Function) {
     }
     func.remove_unreachable_blocks();
     remove_lone_phis(func);
+}
+
+/// Passes a phi the value that a branch has just found equal to a constant, rather than make that constant again.
+pub(super) fn reuse_compared_values(func: &mut Function) {
+    for block in func.blocks().collect::<Vec<_>>() {
+        let branch = func.terminator(block);
+        let compared = func.operands(branch).first().and_then(|&condition| func.as_icmp(condition));
+        let Some((predicate, value, constant)) = compared.filter(|_| func.opcode(branch) == Opcode::Branch) else {
+            continue;
+        };
+        // A load that is only compared needs no register.
+        let is_held = func.defined_by(value, Opcode::Load).is_none() || func.uses(value).len() > 1;
+        if predicate.is_equality() && func.as_bits(constant).is_some() && func.ty(value).bits() >= 32 && is_held {
+            let edge = Edge { op: branch, index: u32::from(predicate == IntPredicate::Ne) };
+            // An `and` that is only compared is a `test`.
+            let phi = func.phis(func.target(edge)).take(MAX_PHIS).find(|&phi| func.incoming(phi, edge) == constant);
+            if let Some(phi) = phi.filter(|_| func.defined_by(value, Opcode::And).is_none()) {
+                func.set_incoming(phi, edge, value);
+            }
+        }
+    }
 }

@@ -4,6 +4,7 @@
 //! slot is aligned to more than the stack is, and no edge is critical.
 
 mod branches;
+mod dispatch;
 mod division;
 mod memory;
 mod schedule;
@@ -29,21 +30,27 @@ pub(crate) struct Shape {
 
 pub(crate) fn prepare(func: &mut Function, cx: Context) -> Shape {
     func.remove_unreachable_blocks();
+    let mut switches = Vec::new();
     for op in func.all_ops() {
         match func.opcode(op) {
             Opcode::UDiv | Opcode::SDiv | Opcode::URem | Opcode::SRem => division::rewrite(func, op),
             Opcode::MemCpy | Opcode::MemMove | Opcode::MemSet => memory::expand(func, op, cx.options.target.level),
             Opcode::PtrAdd => memory::reduce_scale(func, op),
             Opcode::Alloca => memory::align_by_hand(func, op),
-            Opcode::Switch => switch::lower(func, op, cx.prefers_size),
+            Opcode::Switch => switches.push(op),
             _ => {}
         }
+    }
+    for op in switches {
+        let op = dispatch::bypass_table(func, op, cx.symbols).unwrap_or(op);
+        switch::lower(func, op, cx.prefers_size);
     }
     func.remove_unreachable_blocks();
     branches::remove_lone_phis(func);
     if cx.options.optimize {
         branches::split_conditions(func);
         branches::expose_tail_calls(func);
+        branches::reuse_compared_values(func);
     }
     branches::split_critical_edges(func);
 

@@ -10,7 +10,10 @@ const MAX_USES: usize = 16;
 pub(super) fn sink_increments(func: &mut Function, dominators: &Dominators, loops: &Loops) {
     for lp in loops.iter() {
         let Some(back_edge) = loops.back_edge(func, lp) else { continue };
-        for phi in func.phi_list(loops.header(lp)) {
+        let mut phis = func.phi_list(loops.header(lp));
+        let is_compared = |value| func.users(value).take(MAX_USES).any(|op| func.opcode(op) == Opcode::ICmp);
+        phis.sort_by_key(|&phi| !is_compared(func.incoming(phi, back_edge)));
+        for phi in phis {
             let (old, new) = (func.result(phi), func.incoming(phi, back_edge));
             let Some(step) = func.def_op(new) else { continue };
             let is_step = matches!(func.opcode(step), Opcode::Add | Opcode::Sub | Opcode::PtrAdd)
@@ -29,7 +32,7 @@ pub(super) fn sink_increments(func: &mut Function, dominators: &Dominators, loop
                 block = above;
             }
             if loops.loop_of(block) == Some(lp) && dominators.dominates(func.block_of(step), block) {
-                func.move_op(step, InsertPoint::Before(first_user(func, new, block)));
+                func.move_op(step, InsertPoint::Before(first_user(func, new, block, final_test(func, block, old))));
             }
         }
     }
@@ -41,9 +44,20 @@ fn branch_reads(func: &Function, block: Block, value: Value) -> bool {
     condition.and_then(|&condition| func.as_icmp(condition)).is_some_and(|(_, a, b)| a == value || b == value)
 }
 
-/// The first operation in `block` that needs `value`, or else the terminator.
-fn first_user(func: &Function, value: Value, block: Block) -> Op {
-    let end = func.terminator(block);
+/// The start of the step, comparison and branch that end `block`, which fuse if nothing comes between them. It stops
+/// short of any use of `value`.
+fn final_test(func: &Function, block: Block, value: Value) -> Op {
+    let feeder = |&op: &Op| {
+        let is_link = |&earlier: &Op| matches!(func.opcode(earlier), Opcode::ICmp | Opcode::Add | Opcode::Sub);
+        let earlier = func.previous_op(op).filter(is_link)?;
+        (func.operands(op).contains(&func.result(earlier)) && !func.operands(earlier).contains(&value))
+            .then_some(earlier)
+    };
+    std::iter::successors(Some(func.terminator(block)), feeder).take(3).last().unwrap_or(func.terminator(block))
+}
+
+/// The first operation in `block` that needs `value`, or `end` if that is earlier.
+fn first_user(func: &Function, value: Value, block: Block, end: Op) -> Op {
     let users = func.users(value).filter(|&op| func.block_of(op) == block && !func.is_phi(op));
     users.fold(end, |first, op| if func.comes_before(op, first) { op } else { first })
 }

@@ -24,7 +24,45 @@ impl Selector<'_> {
         self.alu(alu, size, first, second)
     }
 
+    /// The source, first bit and mask of `shifted & mask`, if the shift and the mask are constant.
+    fn as_field(&self, shifted: Value, mask: Value) -> Option<(Value, u32, u64)> {
+        let [bits, start] = self.sole(shifted, Opcode::LShr)?;
+        let (width, start) = (self.func.ty(bits).bits(), self.immediate(start)? as u32);
+        (width >= 32 && start < width).then_some(())?;
+        Some((bits, start, self.func.as_bits(mask)? as u64 & u64::MAX >> (64 - width + start)))
+    }
+
+    /// `(bits >> start) & mask`, where the mask has 31 bits and leaves out what a rotation would bring in.
+    fn field(&mut self, bits: Value, start: u32, mask: u64) -> VReg {
+        let (size, survives) = (self.size(bits), !self.dies_here(bits));
+        let whole = self.reg(bits);
+        let shifted = match start {
+            0 => whole,
+            _ if survives && self.cx.has_v3() => self
+                .general(|result| Inst::new(form::RORX.sized(size)).reg_def(result).rm(Source::Any(whole)).imm(start)),
+            _ => self.shift_by(Shift::Shr, size, whole, start),
+        };
+        match mask {
+            0xff => self.zero_extend(Size::Byte, Source::Any(shifted)),
+            0xffff => self.zero_extend(Size::Word, Source::Any(shifted)),
+            _ => self.alu_constant(Alu::And, Size::Long, shifted, mask as i32),
+        }
+    }
+
+    /// `value << count` with one shift, if `value` is a field.
+    pub(super) fn scaled_field(&mut self, value: Value, count: u32) -> Option<VReg> {
+        let value = self.sole(value, Opcode::ZExt).map_or(value, |[narrow]| narrow);
+        let [shifted, mask] = self.sole(value, Opcode::And)?;
+        let (bits, start, mask) = self
+            .as_field(shifted, mask)
+            .filter(|&(_, start, mask)| count <= start.min(30) && mask < 1 << (31 - count))?;
+        Some(self.field(bits, start - count, mask << count))
+    }
+
     pub(super) fn and(&mut self, size: Size, left: Value, right: Value) -> VReg {
+        if let Some((bits, start, mask @ ..0x8000_0000)) = self.as_field(left, right) {
+            return self.field(bits, start, mask);
+        }
         if let Some(mask) = self.func.as_bits(right).and_then(|mask| u32::try_from(mask).ok()) {
             let kept = match mask {
                 0xff => Size::Byte,
@@ -93,6 +131,10 @@ impl Selector<'_> {
     pub(super) fn shift(&mut self, shift: Shift, value: Value, count: Value) -> VReg {
         let size = self.size(value).widened();
         let constant = self.immediate(count).map(|count| count as u32 % size.bits());
+        if let Some(field) = constant.filter(|_| shift == Shift::Shl).and_then(|count| self.scaled_field(value, count))
+        {
+            return field;
+        }
         let is_whole = shift == Shift::Shl || self.size(value) == size;
         if let Some(form) = shift.by_any().filter(|_| self.cx.has_v3() && constant.is_none()) {
             let source = if is_whole {

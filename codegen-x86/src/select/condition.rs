@@ -52,7 +52,7 @@ impl Selector<'_> {
                 Cond::NOT_EQUAL
             }
             _ => {
-                self.compare_with_zero(value);
+                self.compare_with_zero(value, true);
                 Cond::NOT_EQUAL
             }
         };
@@ -110,13 +110,14 @@ impl Selector<'_> {
         };
         if let Some(cond) = against_zero {
             return self.test_bits(left, cond).unwrap_or_else(|| {
-                self.compare_with_zero(left);
+                self.compare_with_zero(left, cond == Cond::EQUAL || cond == Cond::NOT_EQUAL);
                 cond
             });
         }
         let (predicate, constant) = match (predicate, constant) {
-            (Ugt, 1..127) => (Uge, constant + 1),
-            (Ule, 1..127) => (Ult, constant + 1),
+            (_, -1 | i32::MAX) => (predicate, constant),
+            (Ugt, _) => (Uge, constant + 1),
+            (Ule, _) => (Ult, constant + 1),
             unchanged => unchanged,
         };
         let left = self.source(left);
@@ -124,10 +125,12 @@ impl Selector<'_> {
         cond_of(predicate)
     }
 
-    fn compare_with_zero(&mut self, value: Value) {
+    fn compare_with_zero(&mut self, value: Value, is_equality: bool) {
         let size = self.size(value);
         let inst = match self.folded_load(value) {
             Some(address) => Inst::new(Alu::Cmp.rm_imm(size, 0)).rm(address),
+            // The instruction that computed the value may have set the flags for its whole register.
+            None if is_equality && !self.unextended[value] => test_register(size.widened(), self.reg(value)),
             None => test_register(size, self.reg(value)),
         };
         self.emit(inst);

@@ -128,8 +128,21 @@ impl Selector<'_> {
         self.owned(value)
     }
 
+    /// Lets the allocator repeat the last instruction rather than spill its result, if it reads no register.
+    pub(super) fn allow_repetition(&mut self) {
+        if let Some(inst) = self.pending.last_mut() {
+            inst.is_repeatable = inst.operands.len() == 1;
+        }
+    }
+
     /// Makes the constant `value` here.
     pub(super) fn materialize(&mut self, value: Value) -> VReg {
+        let register = self.make_constant(value);
+        self.allow_repetition();
+        register
+    }
+
+    fn make_constant(&mut self, value: Value) -> VReg {
         let ty = self.func.ty(value);
         match self.func.as_constant(value) {
             Some(Constant::Address(name, offset)) => {

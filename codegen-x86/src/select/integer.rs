@@ -214,6 +214,9 @@ impl Selector<'_> {
             ),
             _ => this.shift_by(Shift::Shl, size, value, factor.ilog2()),
         };
+        if let Some(field) = factor.is_power_of_two().then(|| self.scaled_field(value, factor.ilog2())).flatten() {
+            return Some(field);
+        }
         if is_step(factor) {
             let value = self.reg(value);
             return Some(step(self, value, factor));

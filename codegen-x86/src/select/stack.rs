@@ -114,6 +114,9 @@ impl Selector<'_> {
         for (&value, &location) in wanted {
             if let Location::Stack(offset) = location {
                 let register = self.load_from(func.ty(value), Address::new(Base::Incoming, offset as i32));
+                if func.ty(value) != Type::F80 {
+                    self.allow_repetition();
+                }
                 self.define(value, register);
             }
         }

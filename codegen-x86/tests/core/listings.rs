@@ -10,7 +10,7 @@ fn listings() {
         let level = if name.ends_with("-v3") { Level::V3 } else { Level::Baseline };
         let module = parse(&std::fs::read_to_string(path).unwrap());
         let listing = hopt_codegen_x86::disassemble(&module, &options(level)).unwrap();
-        let is_code = |line: &&str| !line.trim_start().starts_with('.') || line.ends_with(':');
+        let is_code = |line: &&str| !line.trim_start().starts_with(['.', '#']) || line.ends_with(':');
         let code: Vec<&str> = listing.lines().filter(is_code).collect();
         insta::with_settings!({snapshot_path => "listings", prepend_module_to_snapshot => false, snapshot_suffix => "", omit_expression => true}, {
             insta::assert_snapshot!(name, code.join("\n").trim());

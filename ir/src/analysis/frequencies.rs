@@ -11,6 +11,8 @@ use crate::{Block, Edge, Entity, EntityMap, Function, Op, Opcode};
 const ENDLESS: f64 = 1e6;
 /// The iterations assumed of a `for` or `while` without a histogram.
 const STRUCTURED_ITERATIONS: f64 = 16.0;
+/// The times that flow is sent around a cycle that is not a loop.
+const CYCLE_PASSES: usize = 16;
 /// Deep nests would otherwise overflow.
 const CEILING: f64 = 1e100;
 /// Without a profile, a block is cold below this frequency.
@@ -61,7 +63,27 @@ impl Frequencies {
             this.blocks[block] =
                 (flow.arriving[block] * scale * headed.map_or(1.0, |lp| this.iterations(lp))).min(CEILING);
         }
+        this.follow_other_cycles(func, dominators, loops);
         this
+    }
+
+    /// Sends the flow around the cycles that are not loops a few more times. Otherwise it ends at their edges back, and
+    /// all that follows them looks cold.
+    fn follow_other_cycles(&mut self, func: &Function, dominators: &Dominators, loops: &Loops) {
+        let order = dominators.reverse_postorder();
+        let entries = |block: Block| {
+            let is_entry = move |edge: &&Edge| !dominators.dominates(block, func.source(**edge));
+            func.predecessors(block).iter().filter(|edge| dominators.is_reachable(func.source(**edge))).filter(is_entry)
+        };
+        let closes_cycle =
+            |&block: &Block| entries(block).any(|&edge| dominators.rank(func.source(edge)) > dominators.rank(block));
+        if func.has_regions() || !order.iter().any(closes_cycle) {
+            return;
+        }
+        for &block in (0..CYCLE_PASSES).flat_map(|_| &order[1..]) {
+            let arriving: f64 = entries(block).map(|&edge| self.edge(func, edge)).sum();
+            self.blocks[block] = (arriving * loops.headed_by(block).map_or(1.0, |lp| self.iterations(lp))).min(CEILING);
+        }
     }
 
     /// How often `block` runs in one call.
