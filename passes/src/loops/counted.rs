@@ -98,6 +98,13 @@ impl Bypass {
         weigh_open_branch(func, taken, share, site.frequencies.count(preheader));
         Self { start, resume, count }
     }
+
+    /// Removes the phis of [`Self::resume`] if nothing has come to resume there, so that analyses see the first values again.
+    pub(crate) fn close(self, func: &mut Function) {
+        if func.predecessors(self.resume).len() == 1 {
+            func.phi_list(self.resume).into_iter().for_each(|phi| func.replace_op(phi, func.operand(phi, 0)));
+        }
+    }
 }
 
 fn may_miss_test(func: &Function, site: Site<'_>) -> bool {

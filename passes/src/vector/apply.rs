@@ -72,6 +72,7 @@ impl Vectorizer {
             left = left.map(|bodies| bodies.rem(lanes));
         }
         self.finish(func, plan, &bypass, &frame, &progress, left[1].share(0..=0));
+        bypass.close(func);
 
         let mut scalar = all.only(..window.0);
         if window.1 != u64::MAX {

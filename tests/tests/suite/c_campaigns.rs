@@ -16,7 +16,7 @@ fn hazards_print_what_they_should() {
 
 #[test]
 fn benchmarks_print_what_they_should() {
-    campaign("programs skewed nests --clang=22 --builds=profile -- -march=native");
+    campaign("programs skewed short nests --clang=22 --builds=profile -- -march=native");
 }
 
 #[test]
@@ -27,4 +27,16 @@ fn bzip2_prints_what_it_should() {
 #[test]
 fn csmith_programs_agree_with_gcc() {
     campaign(concat!("csmith --count=6 --keep=", env!("CARGO_TARGET_TMPDIR"), " -- --verify-each"));
+}
+
+#[test]
+fn the_benchmark_command_writes_its_chart() {
+    let chart = concat!(env!("CARGO_TARGET_TMPDIR"), "/chart.svg");
+    campaign(&format!("bench may-alias-sum --subject=hcc-O3 --against=clang-pgo --runs=1 --chart={chart}"));
+    assert!(std::fs::read_to_string(chart).unwrap().contains(">may-alias-sum<"));
+}
+
+#[test]
+fn the_calibration_probes_run() {
+    campaign("calibrate --iterations=10");
 }

@@ -117,6 +117,7 @@ impl Replay {
         let results: Vec<Value> = results.into_iter().map(|result| copy.value(result)).collect();
         let exit = func.target(counted.exit);
         Builder::at_end(func, bypass.start).jump(exit, &results);
+        bypass.close(func);
 
         let is_exact = self.checks.is_empty() && counted.preconditions.is_empty();
         update_histogram(func, site.header, |trips| {

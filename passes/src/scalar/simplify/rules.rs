@@ -56,9 +56,12 @@ impl Rules<'_> {
             return Some(Outcome::Changed);
         }
         let value = match (opcode, opcode.shape()) {
-            (Select, _) => self.select(),
+            (Select, _) => self.masked_load_select().or_else(|| self.select()),
             (Freeze, _) => self.is_never_poison(first).then_some(first),
             (ExtractElement, _) => self.extract_element(),
+            (Add | Sub | Or | Xor, _) if self.ty(result).is_vector() => {
+                self.is_zero_vector(self.operand(op, 1)).then_some(first)
+            }
             _ if self.ty(first).is_vector() || self.ty(result).is_vector() => None,
             (PtrAdd, _) => self.address(),
             (ICmp, _) => self.compare(),
@@ -104,6 +107,17 @@ impl Rules<'_> {
             || self
                 .def_op(value)
                 .is_some_and(|op| matches!(self.opcode(op), Opcode::Freeze | Opcode::Alloca | Opcode::Guard))
+    }
+
+    fn is_zero_vector(&self, value: Value) -> bool {
+        matches!(self.as_constant(value), Some(hopt_ir::Constant::Lanes(lanes)) if lanes.iter().all(|&lane| lane == 0))
+    }
+
+    /// The lanes that a masked load leaves out are zero already.
+    fn masked_load_select(&self) -> Option<Value> {
+        let [mask, loaded, otherwise] = self.operand_array(self.op);
+        let load = self.defined_by(loaded, Opcode::MaskedLoad)?;
+        (self.operand(load, 1) == mask && self.is_zero_vector(otherwise)).then_some(loaded)
     }
 
     fn extract_element(&mut self) -> Option<Value> {

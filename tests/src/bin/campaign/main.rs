@@ -1,5 +1,7 @@
 //! The long test campaigns, one command each.
 
+mod bench;
+mod calibrate;
 mod csmith;
 mod fidelity;
 mod generated;
@@ -34,6 +36,10 @@ enum Campaign {
     Signatures(signatures::Args),
     /// Check that time and memory grow about linearly with the blocks in a function, and with the functions
     Scaling(scaling::Args),
+    /// Time the benchmarks beside the peers, and print the table
+    Bench(bench::Args),
+    /// Measure the speeds that the cost models go by
+    Calibrate(calibrate::Args),
 }
 
 fn main() -> ExitCode {
@@ -49,6 +55,8 @@ fn main() -> ExitCode {
         Campaign::Projects(args) => projects::run(&args),
         Campaign::Signatures(args) => signatures::run(&args),
         Campaign::Scaling(args) => scaling::run(&args),
+        Campaign::Bench(args) => bench::run(&args),
+        Campaign::Calibrate(args) => calibrate::run(&args),
     };
     outcome.map_or_else(
         |error| {

@@ -1,0 +1,8 @@
+#define LONG_REF 1
+#define SHORT_COUNT (1 + below(6))
+#include "drift.h"
+
+KERNEL static void run(unsigned *to, const unsigned *from, int count) {
+  unsigned value = *from;
+  for (int k = 0; k < count; k++) to[k] = value + k;
+}
