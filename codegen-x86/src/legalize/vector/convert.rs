@@ -31,7 +31,7 @@ impl Vectors {
                 mask.map(|mask| if opcode == ZExt { m.op_bits(Pand, mask, bits, 1) } else { mask }).collect(),
             ));
         }
-        if !is_packed(from) || !is_packed(to) && !(is_mask(to) && opcode == Trunc) {
+        if !is_packed(from) || !(is_packed(to) || is_mask(to) && opcode == Trunc) {
             return None;
         }
         if let Some((mnemonic, inputs)) = average(func, op) {
