@@ -57,9 +57,9 @@ static COSTS: Costs = Costs {
     load_latency: 4.0,
     multiply_latency: 3.0,
     float_latency: 3.0,
-    divide: 7.0,
-    float_divide: 4.0,
-    masked_store: 6.0,
+    divide: 6.0,
+    float_divide: 3.0,
+    masked_store: 12.0,
     forwarding_stall: 19.0,
 };
 
