@@ -21,22 +21,23 @@ pub(crate) static PARAMETERS: &[&Parameter] = &[&MIN_STRIDE, &DISTANCE, &FORCE];
 const MAX_WALKS: usize = 4;
 /// The share of the entries that must have a wide step, and of the iterations that must be in long walks.
 const MAJORITY: f64 = 0.75;
-/// A walk is long if it spans this many times the core's own cache.
-const CACHES_SPANNED: u64 = 4;
+/// A walk is long if its lines would fill the core's own cache this many times. A shorter one finds them there again.
+const CACHES_FILLED: u64 = 2;
 
 /// The accesses that stay within one cache line of each other.
 struct Walk {
     first: Op,
     address: Affine,
-    /// The bytes of its usual step.
-    stride: u64,
     writes: bool,
 }
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
     for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
         let walks = wide_walks(func, cx, site);
-        pays(func, cx, site, walks.iter().map(|walk| walk.stride).max().ok_or(Declined::SILENTLY)?)?;
+        if walks.is_empty() {
+            return Err(Declined::SILENTLY);
+        }
+        pays(func, cx, site)?;
         let distance = cx.param(&DISTANCE) as i64;
         walks.iter().for_each(|walk| prefetch(func, site, walk, distance));
         Ok(format!("prefetched {} {distance} iterations ahead", crate::scalar::count(walks.len(), "walk")))
@@ -67,20 +68,20 @@ fn wide_walks(func: &Function, cx: &Context<'_>, site: Site<'_>) -> Vec<Walk> {
         let writes = func.opcode(op) == Opcode::Store;
         match walks.iter().position(is_near) {
             Some(index) => walks[index].writes |= writes,
-            None if walks.len() < MAX_WALKS => walks.push(Walk { first: op, address, stride, writes }),
+            None if walks.len() < MAX_WALKS => walks.push(Walk { first: op, address, writes }),
             None => {}
         }
     }
     walks
 }
 
-fn pays(func: &Function, cx: &Context<'_>, site: Site<'_>, stride: u64) -> Verdict {
+fn pays(func: &Function, cx: &Context<'_>, site: Site<'_>) -> Verdict {
     if cx.is_forced() {
         return Ok(());
     }
     let trips = site.trips(func);
     require(trips.evidence != Evidence::Guess, "nothing says that the walk is long")?;
-    let long = (CACHES_SPANNED * cx.target().private_cache_bytes() / stride).max(8 * cx.param(&DISTANCE));
+    let long = CACHES_FILLED * cx.target().private_cache_bytes() / u64::from(cx.target().cache_line_bytes());
     let in_long_walks = trips.histogram.only(long..).iterations();
     require(in_long_walks > MAJORITY * trips.histogram.iterations(), "the walk is too short to leave the cache")
 }

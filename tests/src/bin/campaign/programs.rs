@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub(crate) const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const GROUPS: [&str; 6] = ["hazards", "bench/skewed", "bench/short", "bench/drift", "bench/nests", "bench/real"];
+const GROUPS: [&str; 7] =
+    ["hazards", "bench/skewed", "bench/short", "bench/drift", "bench/nests", "bench/classic", "bench/real"];
 pub(crate) const CPU_SECONDS: u32 = 300;
 
 #[derive(clap::Args)]
