@@ -17,9 +17,12 @@ use hopt_ir::Module;
 use plan::Plan;
 use proptest::strategy::{BoxedStrategy, Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+use std::ops::Range;
+use std::sync::Mutex;
 
 /// How many smaller recipes are tried for one failure.
 const MAX_SHRINKS: usize = 200;
+const STACK_BYTES: usize = 16 << 20;
 
 /// What is the same for every seed.
 #[derive(Clone, Debug, Default)]
@@ -54,6 +57,20 @@ fn recipe_tree(seed: u64) -> Box<dyn ValueTree<Value = Recipe>> {
 }
 
 impl Search {
+    /// Calls `check` for each of `seeds`, on as many threads as rayon has.
+    ///
+    /// Each thread is a pool of its own. In a shared pool, one that waits for a function pass would start on
+    /// another seed meanwhile, and so on until its stack overflows.
+    pub fn for_each_seed(seeds: Range<u64>, check: impl Fn(u64) + Sync) {
+        let seeds = Mutex::new(seeds);
+        let next = || seeds.lock().ok()?.next();
+        let work = || {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(1).stack_size(STACK_BYTES).build();
+            pool.expect("a thread can be started").install(|| std::iter::from_fn(next).for_each(&check));
+        };
+        std::thread::scope(|scope| (0..rayon::current_num_threads()).for_each(|_| drop(scope.spawn(work))));
+    }
+
     /// Checks the case of `seed`, and says which passes acted on it.
     pub fn try_seed(&self, seed: u64) -> Result<Tally, Box<Finding>> {
         self.try_recipe(&recipe_tree(seed).current(), seed)

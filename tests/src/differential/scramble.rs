@@ -34,8 +34,7 @@ fn scramble_operations(func: &mut Function, dice: &mut Dice) {
         if dice.percent(60) {
             let values =
                 [if dice.percent(75) { usual } else { dice.integer(64) as i64 }, dice.pick(&[0, -usual, 2 * usual])];
-            let common =
-                vec![(values[0], dice.pick(&[1000, 1000, 990, 500, 1])), (values[1], dice.pick(&[1, 10, 500]))];
+            let common = [(values[0], dice.pick(&[1000, 1000, 990, 500, 1])), (values[1], dice.pick(&[1, 10, 500]))];
             let common = common[..if values[0] == values[1] { 1 } else { 2 }].to_vec();
             func.set_value_profile(op, Some(Arc::new(ValueProfile::new(common, dice.pick(&[1000, 1000, 1000, 0, 7])))));
         }

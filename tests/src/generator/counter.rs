@@ -108,7 +108,7 @@ impl Counter {
             }
             visit(match self.reading {
                 Reading::Signed => signed(value, width),
-                Reading::Unsigned => unsigned(value, width).checked_abs().unwrap_or(i128::MAX),
+                Reading::Unsigned => (unsigned(value, width) as u128).try_into().unwrap_or(i128::MAX),
                 Reading::Distance => signed(value.wrapping_sub(start), width),
             });
             let next = value.wrapping_add(step);

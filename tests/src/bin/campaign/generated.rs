@@ -3,7 +3,6 @@
 use crate::Outcome;
 use hopt_tests::differential::{Case, Engines, Search, Tally};
 use indicatif::ProgressBar;
-use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
@@ -67,7 +66,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
     let (progress, running) = (ProgressBar::new(args.count), Running::default());
     watch(Arc::clone(&running));
     let (tally, findings) = (Mutex::new(Tally::default()), Mutex::new(BTreeMap::new()));
-    (args.seed..args.seed.saturating_add(args.count)).into_par_iter().for_each(|seed| {
+    Search::for_each_seed(args.seed..args.seed.saturating_add(args.count), |seed| {
         running.lock().unwrap().insert(seed, Instant::now());
         match search.try_seed(seed) {
             Ok(counted) => tally.lock().unwrap().add(counted),
@@ -107,9 +106,7 @@ fn watch(running: Running) {
     std::thread::spawn(move || {
         loop {
             std::thread::sleep(PATIENCE / 10);
-            // A thread that waits takes on other cases, so the one that started last is the one that hangs.
-            let latest = running.lock().unwrap().iter().map(|(&seed, &start)| (start, seed)).max();
-            if let Some((_, seed)) = latest.filter(|(start, _)| start.elapsed() > PATIENCE) {
+            if let Some((seed, _)) = running.lock().unwrap().iter().find(|(_, start)| start.elapsed() > PATIENCE) {
                 eprintln!("error: seed {seed} hangs in a pass or in the back end; `--seed {seed} --print` shows it");
                 std::process::exit(1);
             }
