@@ -185,7 +185,8 @@ impl Assignment<'_> {
         let mut visit = |_, _, other: Option<usize>| match other {
             Some(other) if found.contains(&other) => ControlFlow::Continue(()),
             Some(other) if found.len() < limit && movable(&self.pieces[other]) => {
-                ControlFlow::Continue(found.push(other))
+                found.push(other);
+                ControlFlow::Continue(())
             }
             _ => ControlFlow::Break(()),
         };

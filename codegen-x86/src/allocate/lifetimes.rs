@@ -13,6 +13,8 @@ use smallvec::SmallVec;
 /// The blocks that all values together may be live in, for each instruction and at least.
 const LIVE_BLOCKS_PER_INST: usize = 60;
 const MIN_BUDGET: usize = 200_000;
+/// The moves on one edge are ordered in quadratic time.
+const MAX_PARAMS: usize = 256;
 /// Bundles are not merged past this many ranges.
 const MAX_BUNDLE_RANGES: usize = 4096;
 
@@ -111,6 +113,9 @@ struct Copy(u32, u32, bool);
 
 impl Lifetimes {
     pub(super) fn new(body: &Body, is_early: Vec<bool>) -> Option<Self> {
+        if body.blocks.iter().any(|data| data.params.len() > MAX_PARAMS) {
+            return None;
+        }
         let values = body.register_bytes.len();
         let mut this = Self {
             uses: Vec::new(),

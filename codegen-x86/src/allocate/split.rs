@@ -83,8 +83,9 @@ impl Assignment<'_> {
         let mut spans: Vec<Span> = Vec::new();
         let mut last_block = None;
         for range in &data.ranges {
-            for block in lifetimes.block_at(range.from)..=lifetimes.block_at(range.to - 1) {
-                let (data, frequency) = (&blocks[block], lifetimes.frequencies[block]);
+            let (first, last) = (lifetimes.block_at(range.from), lifetimes.block_at(range.to - 1));
+            for (block, data) in (first..).zip(&blocks[first..=last]) {
+                let frequency = lifetimes.frequencies[block];
                 let (start, end) = (before(data.insts.start), before(data.insts.end));
                 let (from, to) = (range.from.max(start), range.to.min(end));
                 if last_block.replace(block) != Some(block) {

@@ -267,7 +267,7 @@ forms! { ON_REGISTERS:
     FSUBP = plain(0xde).digit(5), "fsubp st(6),st";
     FDIVP = plain(0xde).digit(7), "fdivp st(6),st";
     FUCOMIP = plain(0xdf).digit(5).with(FLAGS), "fucomip st,st(6)";
-    FSTP_REGISTER = plain(0xdd).digit(3), "fstp st(6)";
+    FSTP_REGISTER = plain(0xdd).digit(3), "fstp st(6),st";
 }
 
 forms! { ON_MEMORY:

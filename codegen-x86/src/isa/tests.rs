@@ -3,7 +3,9 @@
 use super::form::{self, Form};
 use super::*;
 use dynasmrt::SimpleAssembler;
-use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, MemorySizeOptions, Mnemonic};
+use iced_x86::{
+    Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, MemorySizeOptions, Mnemonic, Register,
+};
 
 const SIZES: [Size; 4] = [Size::Byte, Size::Word, Size::Long, Size::Quad];
 
@@ -39,6 +41,8 @@ fn name(register: u8, size: Size) -> String {
 fn check(form: Form, size: Size, pattern: &str) {
     for (reg, rm) in (0..16).flat_map(|reg| (0..16).map(move |rm| (reg, rm))) {
         let vvvv = if pattern.contains("vvvv") { (reg + 5) % 16 } else { 0 };
+        // The formatter names a register once if `imul` both reads and writes it.
+        let pattern = if reg == rm && pattern == "imul reg,rm,imm" { "imul reg,imm" } else { pattern };
         let reg_field = pattern.contains("reg").then_some(reg);
         let expected = [("reg", reg), ("rm", rm), ("vvvv", vvvv)]
             .into_iter()
@@ -137,7 +141,7 @@ fn conditions() {
 
 #[test]
 fn every_addressing_mode() {
-    let number = |register: iced_x86::Register| register.is_gpr64().then(|| register.number() as u8);
+    let number = |register: Register| (register as u8).checked_sub(Register::RAX as u8);
     let scaled = (0..16).filter(|&index| index != RSP).flat_map(|index| (0..4).map(move |shift| Some((index, shift))));
     for index in scaled.chain([None]) {
         for base in (0..16).map(Some).chain([None]) {

@@ -231,7 +231,8 @@ impl Selector<'_> {
 
     /// Makes a costly constant once for uses that are close together.
     pub(super) fn share_constants(&mut self, insts: &mut Vec<Inst>) {
-        let mut recent: SmallVec<[((Kind, Rm, i64), VReg, usize); 4]> = SmallVec::new();
+        // What each recent constant is, its register, and where it was last wanted.
+        let mut recent: Vec<(_, VReg, usize)> = Vec::new();
         let mut position = 0;
         insts.retain(|inst| {
             position += 1;

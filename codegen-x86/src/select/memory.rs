@@ -33,7 +33,16 @@ impl Selector<'_> {
         self.produce(ty, |result| Inst::new(form).reg_def(result).rm(address))
     }
 
-    pub(super) fn store(&mut self, op: Op) {
+    /// A `store`, `cmpxchg`, `fence` or `prefetch`.
+    pub(super) fn memory_effect(&mut self, op: Op) {
+        match self.func.opcode(op) {
+            Opcode::Store => self.store(op),
+            Opcode::CmpXchg => self.compare_exchange(op),
+            _ => self.memory_hint(op),
+        }
+    }
+
+    fn store(&mut self, op: Op) {
         let [value, pointer] = self.func.operand_array(op);
         if self.update_in_place(op, value, pointer) {
             return;
@@ -146,7 +155,7 @@ impl Selector<'_> {
         Ok(())
     }
 
-    pub(super) fn compare_exchange(&mut self, op: Op) {
+    fn compare_exchange(&mut self, op: Op) {
         let [pointer, expected, new] = self.func.operand_array(op);
         let form = form::CMPXCHG.sized(self.size(new)).with(form::LOCK);
         let (address, expected, new) = (self.address(pointer), self.owned(expected), self.reg(new));
@@ -161,7 +170,7 @@ impl Selector<'_> {
     }
 
     /// A `fence` or `prefetch`.
-    pub(super) fn memory_hint(&mut self, op: Op) {
+    fn memory_hint(&mut self, op: Op) {
         match *self.func.attr(op) {
             // The hardware keeps every weaker order by itself.
             Attr::Ordering(AtomicOrdering::Sequential) => {

@@ -154,10 +154,11 @@ impl<'a> Selector<'a> {
             Call => return self.call(op, false),
             Asm => return self.inline_assembly(op),
             Dialect => return self.simd(op),
-            Store => return Ok(self.store(op)),
-            CmpXchg => return Ok(self.compare_exchange(op)),
+            Store | CmpXchg | Fence | Prefetch => {
+                self.memory_effect(op);
+                return Ok(());
+            }
             AtomicRmw => return self.atomic_update(op),
-            Fence | Prefetch => return Ok(self.memory_hint(op)),
             VaStart | StackRestore => return self.stack_effect(op),
             Load => self.load(op),
             Alloca | PtrAdd => self.address_value(op),
