@@ -273,14 +273,14 @@ forms! { ON_REGISTERS:
 forms! { ON_MEMORY:
     LEA = plain(0x8d), "lea ecx,[rsi]";
     PREFETCH = escaped(0, 0x18), "prefetchnta byte ptr [rsi]";
-    FLD32 = plain(0xd9), "fld dword ptr [rsi]";
-    FLD64 = plain(0xdd), "fld qword ptr [rsi]";
-    FLD80 = plain(0xdb).digit(5), "fld tbyte ptr [rsi]";
-    FSTP32 = plain(0xd9).digit(3), "fstp dword ptr [rsi]";
-    FSTP64 = plain(0xdd).digit(3), "fstp qword ptr [rsi]";
-    FSTP80 = plain(0xdb).digit(7), "fstp tbyte ptr [rsi]";
-    FILD64 = plain(0xdf).digit(5), "fild qword ptr [rsi]";
-    FISTP64 = plain(0xdf).digit(7), "fistp qword ptr [rsi]";
+    FLD32 = plain(0xd9), "fld st,dword ptr [rsi]";
+    FLD64 = plain(0xdd), "fld st,qword ptr [rsi]";
+    FLD80 = plain(0xdb).digit(5), "fld st,tbyte ptr [rsi]";
+    FSTP32 = plain(0xd9).digit(3), "fstp dword ptr [rsi],st";
+    FSTP64 = plain(0xdd).digit(3), "fstp qword ptr [rsi],st";
+    FSTP80 = plain(0xdb).digit(7), "fstp tbyte ptr [rsi],st";
+    FILD64 = plain(0xdf).digit(5), "fild st,qword ptr [rsi]";
+    FISTP64 = plain(0xdf).digit(7), "fistp qword ptr [rsi],st";
     FNSTCW = plain(0xd9).digit(7), "fnstcw word ptr [rsi]";
     FLDCW = plain(0xd9).digit(5), "fldcw word ptr [rsi]";
 }

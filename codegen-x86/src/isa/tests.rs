@@ -89,7 +89,8 @@ fn forms_of_one_size() {
         (form::WITHOUT_OPERANDS, Place::None),
     ];
     for (forms, rm) in groups {
-        forms.iter().for_each(|&(form, expected)| assert_eq!(sample(form, rm, expected), expected));
+        let decoded: Vec<_> = forms.iter().map(|&(form, expected)| sample(form, rm, expected)).collect();
+        assert_eq!(decoded, forms.iter().map(|form| form.1).collect::<Vec<_>>());
     }
 }
 
