@@ -114,6 +114,12 @@ impl std::ops::Index<Id> for Kernel {
 
 impl Kernel {
     pub(super) fn new(func: &Function, site: Site<'_>, cx: &Context<'_>, counted: &Counted) -> Verdict<Self> {
+        // This comes first, since reading follows phis and masks backwards.
+        let goes_forward = |&block: &Block| {
+            let is_forward = |next| next == site.header || site.dominators.rank(next) > site.dominators.rank(block);
+            func.successors(block).filter(|&next| site.contains(next)).all(is_forward)
+        };
+        require(site.blocks().iter().all(goes_forward), "it holds a cycle with several entries")?;
         let (scev, kernel) = (site.scev(func), Self::default());
         let mut reader =
             Reader { func, site, cx, scev, kernel, ids: FxHashMap::default(), masks: FxHashMap::default() };
@@ -205,13 +211,7 @@ impl Reader<'_> {
     fn visit(&mut self, op: Op) -> Verdict {
         let (func, block) = (self.func, self.func.block_of(op));
         match func.opcode(op) {
-            Opcode::Jump | Opcode::Branch | Opcode::Phi => {
-                let is_forward = |next| {
-                    next == self.site.header || self.site.dominators.rank(next) > self.site.dominators.rank(block)
-                };
-                let stays_acyclic = func.successors(block).filter(|&next| self.site.contains(next)).all(is_forward);
-                require(stays_acyclic, "it holds a cycle with several entries")
-            }
+            Opcode::Jump | Opcode::Branch | Opcode::Phi => Ok(()),
             Opcode::Load | Opcode::Store => self.access(op),
             Opcode::Call => Err("it has a call".into()),
             opcode => match func.effects(op, self.cx.symbols) {
@@ -314,6 +314,8 @@ impl Reader<'_> {
             require(func.ty(value) != Type::I1, "it carries a single bit")?;
             return self.induction(affine, func.ty(value));
         }
+        // Merging a phi of the header would follow the back edge for ever.
+        require(!is_counter, "the step of a counter is not known")?;
         if opcode == Opcode::Phi {
             return self.merge(op);
         }

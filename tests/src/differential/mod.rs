@@ -15,14 +15,14 @@ pub use tally::Tally;
 use crate::generator::Recipe;
 use hopt_ir::Module;
 use plan::Plan;
-use proptest::strategy::{BoxedStrategy, Strategy, ValueTree};
+use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use std::ops::Range;
 use std::sync::Mutex;
 
 /// How many smaller recipes are tried for one failure.
 const MAX_SHRINKS: usize = 200;
-const STACK_BYTES: usize = 16 << 20;
+const STACK_BYTES: usize = 8 << 20;
 
 /// What is the same for every seed.
 #[derive(Clone, Debug, Default)]
@@ -44,29 +44,25 @@ pub struct Finding {
     pub case: Case,
 }
 
-thread_local! {
-    static RECIPES: BoxedStrategy<Recipe> = Recipe::strategy().boxed();
-}
-
 fn recipe_tree(seed: u64) -> Box<dyn ValueTree<Value = Recipe>> {
     let mut dice = crate::generator::Dice::new(seed);
     let key = [(); 2].map(|()| dice.bits().to_le_bytes());
     let mut runner =
         TestRunner::new_with_rng(Config::default(), TestRng::from_seed(RngAlgorithm::XorShift, key.as_flattened()));
-    RECIPES.with(|recipes| recipes.new_tree(&mut runner)).expect("the strategy rejects nothing")
+    Recipe::strategy().boxed().new_tree(&mut runner).expect("the strategy rejects nothing")
 }
 
 impl Search {
     /// Calls `check` for each of `seeds`, on as many threads as rayon has.
     ///
-    /// Each thread is a pool of its own. In a shared pool, one that waits for a function pass would start on
-    /// another seed meanwhile, and so on until its stack overflows.
+    /// Each seed gets a pool of one thread that is named after it, so that a stack overflow names the seed too.
     pub fn for_each_seed(seeds: Range<u64>, check: impl Fn(u64) + Sync) {
         let seeds = Mutex::new(seeds);
-        let next = || seeds.lock().ok()?.next();
         let work = || {
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(1).stack_size(STACK_BYTES).build();
-            pool.expect("a thread can be started").install(|| std::iter::from_fn(next).for_each(&check));
+            for seed in std::iter::from_fn(|| seeds.lock().ok()?.next()) {
+                let pool = rayon::ThreadPoolBuilder::new().num_threads(1).thread_name(move |_| format!("seed {seed}"));
+                pool.stack_size(STACK_BYTES).build().expect("a thread can be started").install(|| check(seed));
+            }
         };
         std::thread::scope(|scope| (0..rayon::current_num_threads()).for_each(|_| drop(scope.spawn(work))));
     }

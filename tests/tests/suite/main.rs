@@ -4,6 +4,7 @@ mod c_campaigns;
 mod dialect;
 mod fidelity;
 mod file_tests;
+mod generated;
 mod reference;
 mod reproducers;
 mod signatures;
