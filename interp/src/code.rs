@@ -73,12 +73,10 @@ pub(crate) enum Inst {
     Sle(Operands),
     Ult(Operands),
     Ule(Operands),
-    /// Keeps the low bits, and forgets what a pointer is based on.
-    Narrow {
-        to: Reg,
-        from: Reg,
-        unused: u8,
-    },
+    /// Keeps all but this many high bits, and forgets what a pointer is based on.
+    Trunc(Operands, u8),
+    /// `zext nneg`; without the flag it is a move.
+    ZExt(Operands),
     SExt {
         to: Reg,
         from: Reg,

@@ -99,7 +99,13 @@ pub(crate) fn run(
             Inst::Sle(x) => compare(regs, x, |a, b| (a << x.unused) as i64 <= (b << x.unused) as i64),
             Inst::Ult(x) => compare(regs, x, |a, b| a < b),
             Inst::Ule(x) => compare(regs, x, |a, b| a <= b),
-            Inst::Narrow { to, from, unused } => convert(regs, to, from, |bits| bits << unused >> unused),
+            Inst::Trunc(x, unused) => {
+                let Cell { bits, tag } = reg!(x.a);
+                let narrow = bits << unused >> unused;
+                let wraps = x.unsigned & (narrow != bits) | x.signed & (extend(bits, unused) != extend(bits, x.unused));
+                reg!(x.to) = Cell { bits: narrow, tag: tag & Cell::POISON | u32::from(wraps) };
+            }
+            Inst::ZExt(x) => plain(regs, x, |a, _| (a, extend(a, x.unused) < 0)),
             Inst::SExt { to, from, unused_before, unused_after } => {
                 convert(regs, to, from, |bits| (extend(bits, unused_before) as u64) << unused_after >> unused_after);
             }

@@ -2,7 +2,7 @@
 
 use crate::cell::{Place, cells};
 use crate::code::{Arithmetic, Inst, Operands};
-use hopt_ir::{Attr, Flags, IntPredicate, Opcode, Shape, Type};
+use hopt_ir::{Attr, Flags, IntPredicate, Opcode, Type};
 
 pub(super) fn select(opcode: Opcode, flags: Flags, attr: &Attr, operands: &[Place], result: Place) -> Option<Inst> {
     let is_small = |place: &Place| cells(place.ty) == 1 && !place.ty.is_vector();
@@ -48,9 +48,9 @@ pub(super) fn select(opcode: Opcode, flags: Flags, attr: &Attr, operands: &[Plac
             Inst::PtrAdd { to, base: a, index: b, scale: scale.try_into().ok()?, inbounds }
         }
         (Opcode::Select, _) => Inst::Select { to, condition: a, if_true: b, if_false: operands[2].reg },
-        _ if opcode.shape() == Shape::Cast && flags != Flags::NONE => return None,
+        (Opcode::Trunc | Opcode::PtrToInt, _) => Inst::Trunc(ints, unused_after),
+        (Opcode::ZExt, _) if flags.contains(Flags::NNEG) => Inst::ZExt(ints),
         (Opcode::ZExt | Opcode::Bitcast | Opcode::IntToPtr, _) => Inst::Move { to, from },
-        (Opcode::Trunc | Opcode::PtrToInt, _) => Inst::Narrow { to, from, unused: unused_after },
         (Opcode::SExt, _) => Inst::SExt { to, from, unused_before: unused, unused_after },
         (Opcode::SiToFp, _) => Inst::SiToFp { to, from, unused, double: result.ty == Type::F64 },
         (Opcode::FpExt, _) => Inst::FpExt { to, from },

@@ -94,6 +94,7 @@ fn casts() {
             cast(Opcode::SExt, narrow, wide);
             cast(Opcode::Trunc, wide, narrow);
             check(Opcode::ZExt, Flags::NNEG, &Attr::None, &[narrow], wide);
+            check(Opcode::Trunc, Flags::NUW, &Attr::None, &[wide], narrow);
             check(Opcode::Trunc, Flags::NSW, &Attr::None, &[wide], narrow);
         }
         for float in [Type::F32, Type::F64] {
