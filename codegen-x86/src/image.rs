@@ -366,17 +366,17 @@ fn compile_functions<'m>(
     compiled.collect::<Vec<_>>().into_iter().collect()
 }
 
-/// The module's symbols without their data, and with `dso_local` set exactly where `rip`-relative addresses work.
+/// The module's symbols, with the data of constants alone, and with `dso_local` set exactly where `rip`-relative addresses work.
 fn symbols_for_selection(module: &Module, options: &Options) -> SymbolTable {
     let mut symbols = SymbolTable::default();
     for symbol in module.symbols.iter() {
         let kind = match symbol.variable() {
-            Some(variable) => {
-                let mut bare = Variable::zeroed(variable.size);
-                (bare.constant, bare.thread_local) = (variable.constant, variable.thread_local);
+            Some(variable) if !variable.constant => {
+                let mut bare = Variable::default();
+                (bare.size, bare.thread_local) = (variable.size, variable.thread_local);
                 SymbolKind::Variable(bare)
             }
-            None => symbol.kind.clone(),
+            _ => symbol.kind.clone(),
         };
         let mut copy = Symbol::new(symbol.name().clone(), kind);
         (copy.linkage, copy.visibility, copy.align) = (symbol.linkage, symbol.visibility, symbol.align);
