@@ -12,7 +12,7 @@ pub(crate) use address::{Address, Root, Term};
 pub(crate) use effects::Footprint;
 pub(crate) use objects::{argument_attrs, captures, derived_uses, is_allocation};
 
-use hopt_ir::{AliasTag, Function, FunctionAttrs, Op, Opcode, SymbolTable, Value};
+use hopt_ir::{AliasTag, Flags, Function, FunctionAttrs, Op, Opcode, SymbolTable, Value};
 use objects::{Object, Objects, extent, objects};
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
@@ -161,7 +161,19 @@ impl<'s> Aliases<'s> {
     fn enclosing_extent(&self, func: &Function, pointer: Value, size: u64) -> Option<objects::Extent> {
         let address = Address::new(func, self.symbols, pointer);
         let end = u64::try_from(address.offset).ok()?.checked_add(size)?;
-        extent(func, self.symbols, &address.root).filter(|extent| address.terms.is_empty() && end <= extent.size)
+        let extent = extent(func, self.symbols, &address.root).filter(|extent| end <= extent.size)?;
+        // A variable index, or an `inbounds` step from or to outside, may be poison where the access did not run.
+        let is_inside = |pointer| {
+            u64::try_from(Address::new(func, self.symbols, pointer).offset).is_ok_and(|offset| offset <= extent.size)
+        };
+        let is_defined = |step: Op| {
+            let [base, index] = func.operand_array(step);
+            let promises = func.flags(step).contains(Flags::INBOUNDS);
+            func.as_int(index).is_some() && (!promises || is_inside(base) && is_inside(func.result(step)))
+        };
+        let step_to = |pointer| func.defined_by(pointer, Opcode::PtrAdd);
+        let mut steps = std::iter::successors(step_to(pointer), |&step| step_to(func.operand(step, 0)));
+        steps.all(is_defined).then_some(extent)
     }
 
     /// Whether the places may share a byte. A value is the same in both only if it is `stable`.
