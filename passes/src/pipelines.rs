@@ -137,5 +137,5 @@ fn joined(parts: &[&str]) -> String {
 }
 
 fn built_in(parts: &[&str]) -> Pipeline {
-    Pipeline::parse(&joined(parts)).expect("the standard pipelines name built-in passes")
+    Pipeline::parse(&joined(parts)).expect("the standard pipelines name built-in passes").without_prerequisites()
 }

@@ -3,6 +3,13 @@
 use crate::manager::FORCE;
 use crate::{Pass, analysis, loops, nests, profile, scalar, vector, whole_program};
 
+/// A loop's counter must be a value, and not a stack slot.
+const IN_SSA: &str = "mem2reg";
+/// Its body must also run on every entry.
+const ROTATED: &str = "mem2reg,copy-header";
+/// What is invariant must also be outside it.
+const HOISTED: &str = "mem2reg,copy-header,licm";
+
 /// The built-in passes, in the order in which `--list-passes` shows them.
 #[rustfmt::skip]
 pub static PASSES: &[Pass] = &[
@@ -34,26 +41,26 @@ pub static PASSES: &[Pass] = &[
     Pass::module("lower-prof", profile::lower::run, "turn the `prof.*` operations into plain code").with(profile::lower::PARAMETERS).required(),
 
     // Loop transforms.
-    Pass::function("copy-header", loops::copy_header::run, "test in front of each loop and at its bottom, instead of at its top").with(loops::copy_header::PARAMETERS),
-    Pass::function("peel", loops::peel::by_mean::run, "peel as many iterations as each loop runs on average").with(loops::peel::by_mean::PARAMETERS).needing_profile(),
-    Pass::function("peel-hist", loops::peel::by_histogram::run, "peel each loop up to the knee of its histogram").with(loops::peel::by_histogram::PARAMETERS).needing_profile(),
-    Pass::function("peel-complete", loops::peel::complete::run, "replace loops with small known counts by copies of their bodies").with(loops::peel::complete::PARAMETERS),
-    Pass::function("version-hist", loops::version_hist::run, "give dominant counts straight-line code, under a test of the count").with(loops::version_hist::PARAMETERS).needing_profile(),
-    Pass::function("unroll", loops::unroll::run, "run several bodies in each iteration").with(loops::unroll::PARAMETERS),
-    Pass::function("vectorize", vector::run, "run the iterations of innermost loops side by side").with(vector::PARAMETERS),
+    Pass::function("copy-header", loops::copy_header::run, "test in front of each loop and at its bottom, instead of at its top").with(loops::copy_header::PARAMETERS).after(IN_SSA),
+    Pass::function("peel", loops::peel::by_mean::run, "peel as many iterations as each loop runs on average").with(loops::peel::by_mean::PARAMETERS).needing_profile().after(IN_SSA),
+    Pass::function("peel-hist", loops::peel::by_histogram::run, "peel each loop up to the knee of its histogram").with(loops::peel::by_histogram::PARAMETERS).needing_profile().after(IN_SSA),
+    Pass::function("peel-complete", loops::peel::complete::run, "replace loops with small known counts by copies of their bodies").with(loops::peel::complete::PARAMETERS).after(IN_SSA),
+    Pass::function("version-hist", loops::version_hist::run, "give dominant counts straight-line code, under a test of the count").with(loops::version_hist::PARAMETERS).needing_profile().after(IN_SSA),
+    Pass::function("unroll", loops::unroll::run, "run several bodies in each iteration").with(loops::unroll::PARAMETERS).after(IN_SSA),
+    Pass::function("vectorize", vector::run, "run the iterations of innermost loops side by side").with(vector::PARAMETERS).after(IN_SSA),
     Pass::function("slp", vector::slp::run, "turn like operations in straight-line code into vector ones").with(vector::slp::PARAMETERS),
-    Pass::function("raise-loops", nests::raise::run, "turn counted loops into `for`, and the conditionals in them into `if`"),
-    Pass::function("licm", loops::licm::run, "hoist and sink invariant code, and keep memory cells in registers").with(&[&loops::licm::MAX_ACCESSES, &FORCE]),
-    Pass::function("version-licm", loops::version_licm::run, "check at run time that invariant accesses overlap no others, and move them").with(loops::version_licm::PARAMETERS),
-    Pass::function("iv-canon", loops::iv_canon::run, "widen and merge counters, and prove that they do not wrap"),
-    Pass::function("scev-const", loops::final_values::run, "compute the final values of loops, and delete loops that do nothing").with(&[&loops::final_values::MAX_COST, &FORCE]),
-    Pass::function("unswitch", loops::unswitch::run, "move invariant tests out of loops, with a copy of the loop for each outcome").with(loops::unswitch::PARAMETERS),
-    Pass::function("split", loops::split::run, "split loops where a test of the counter changes its answer").with(loops::split::PARAMETERS),
-    Pass::function("version-stride", loops::version_stride::run, "version loops on strides of one element").with(loops::version_stride::PARAMETERS),
-    Pass::function("loop-idiom", loops::idiom::run, "replace long loops that fill or copy by memset, memcpy and memmove").with(loops::idiom::PARAMETERS),
-    Pass::function("predcom", loops::predcom::run, "pass loaded and stored values to later iterations in registers").with(loops::predcom::PARAMETERS),
-    Pass::function("prefetch", loops::prefetch::run, "prefetch for long walks with wide steps").with(loops::prefetch::PARAMETERS),
-    Pass::function("iv-opts", loops::iv_opts::run, "choose the cheapest counters for addresses and exit tests").with(&[&loops::iv_opts::MAX_DEMANDS, &FORCE]),
+    Pass::function("raise-loops", nests::raise::run, "turn counted loops into `for`, and the conditionals in them into `if`").after(IN_SSA),
+    Pass::function("licm", loops::licm::run, "hoist and sink invariant code, and keep memory cells in registers").with(&[&loops::licm::MAX_ACCESSES, &FORCE]).after(ROTATED),
+    Pass::function("version-licm", loops::version_licm::run, "check at run time that invariant accesses overlap no others, and move them").with(loops::version_licm::PARAMETERS).after(HOISTED),
+    Pass::function("iv-canon", loops::iv_canon::run, "widen and merge counters, and prove that they do not wrap").after(IN_SSA),
+    Pass::function("scev-const", loops::final_values::run, "compute the final values of loops, and delete loops that do nothing").with(&[&loops::final_values::MAX_COST, &FORCE]).after(IN_SSA),
+    Pass::function("unswitch", loops::unswitch::run, "move invariant tests out of loops, with a copy of the loop for each outcome").with(loops::unswitch::PARAMETERS).after(HOISTED),
+    Pass::function("split", loops::split::run, "split loops where a test of the counter changes its answer").with(loops::split::PARAMETERS).after(HOISTED),
+    Pass::function("version-stride", loops::version_stride::run, "version loops on strides of one element").with(loops::version_stride::PARAMETERS).after(HOISTED),
+    Pass::function("loop-idiom", loops::idiom::run, "replace long loops that fill or copy by memset, memcpy and memmove").with(loops::idiom::PARAMETERS).after(HOISTED),
+    Pass::function("predcom", loops::predcom::run, "pass loaded and stored values to later iterations in registers").with(loops::predcom::PARAMETERS).after(HOISTED),
+    Pass::function("prefetch", loops::prefetch::run, "prefetch for long walks with wide steps").with(loops::prefetch::PARAMETERS).after(HOISTED),
+    Pass::function("iv-opts", loops::iv_opts::run, "choose the cheapest counters for addresses and exit tests").with(&[&loops::iv_opts::MAX_DEMANDS, &FORCE]).after(IN_SSA),
 
     // Lowerings.
     Pass::function("lower-guards", loops::lower_guards::run, "turn guards into ordinary conditions, to which nothing is added").required(),

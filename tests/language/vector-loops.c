@@ -33,6 +33,7 @@ KERNEL long evens(uint32_t *a, uint32_t *b, int n) { FOR(i) a[i] = b[2 * i]; ret
 KERNEL long swap(uint16_t *a, uint16_t *b, int n) { FOR(i) { uint16_t x = b[2 * i], y = b[2 * i + 1]; a[2 * i] = y; a[2 * i + 1] = x; } return 0; }
 KERNEL long grey(uint32_t *a, uint32_t *b, int n) { FOR(i) a[i] = b[3 * i] + 2 * b[3 * i + 1] + b[3 * i + 2]; return 0; }
 KERNEL long colour(uint8_t *a, uint8_t *b, int n) { FOR(i) { uint8_t x = b[i]; a[3 * i] = x; a[3 * i + 1] = ~x; a[3 * i + 2] = i; } return 0; }
+KERNEL long woven(uint32_t *a, uint32_t *b, int n) { uint32_t sum = *b; FOR(i) { a[2 * i + 2] = i; sum += a[2 * i + 1]; a[2 * i + 1] = ~i; sum += 3 * a[2 * i]; } return sum; }
 KERNEL long scatter(uint32_t *a, uint32_t *b, int n) { FOR(i) a[3 * i] = b[i] * b[i] + i; return 0; }
 KERNEL long gather(uint32_t *a, uint8_t *b, int n) { uint32_t sum = 0; FOR(i) sum += a[b[i]]; return sum; }
 KERNEL long sum(uint32_t *a, uint32_t *b, int n) { uint32_t sum = 7; FOR(i) sum += a[i] - b[i]; return sum; }
@@ -87,6 +88,6 @@ int main(void) {
   RUN(sum_bytes, uint8_t, uint8_t); RUN(product, uint32_t, uint32_t); RUN(equal, uint8_t, uint8_t);
   RUN(distance, uint8_t, uint8_t); RUN(dot, int16_t, int16_t); RUN(least, int32_t, int32_t);
   RUN(first_least, int32_t, int32_t); RUN(last_most, int32_t, int32_t); RUN(last_match, uint8_t, uint8_t);
-  RUN(last_value, uint32_t, uint32_t);
+  RUN(last_value, uint32_t, uint32_t); RUN(woven, uint32_t, uint32_t);
   return 0;
 }

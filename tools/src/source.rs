@@ -45,6 +45,8 @@ impl Source {
             return fail(message, &[]);
         }
         match String::from_utf8(bytes) {
+            // Lines that end in a bare carriage return would all be part of the first one's comment.
+            Ok(text) if !text.contains('\n') => Ok(Self { name, text: text.replace('\r', "\n") }),
             Ok(text) => Ok(Self { name, text }),
             Err(error) => fail("this is not UTF-8 text", &error.as_bytes()[..error.utf8_error().valid_up_to()]),
         }

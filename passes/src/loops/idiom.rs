@@ -96,7 +96,10 @@ fn legal(func: &Function, cx: &Context<'_>, site: Site<'_>, aliases: &Aliases<'_
     require(!may_stop, "it may stop before its count is reached")?;
     let memory = LoopMemory::new(func, cx, site, aliases, Independent::default());
     let conflicts = |access, effect| {
-        memory.conflicts(func, access, &memory.place_of(func, access), effect).map(Iterator::collect::<Vec<Op>>)
+        let mut place = memory.place_of(func, access);
+        // The stores move in front of every other access, and may change the type of what those touch.
+        place.tag.take_if(|_| func.opcode(access) == Opcode::Store);
+        memory.conflicts(func, access, &place, effect).map(Iterator::collect::<Vec<Op>>)
     };
     idioms.retain_mut(|idiom| {
         let only = |others: Option<Vec<Op>>, own: Option<Op>| {

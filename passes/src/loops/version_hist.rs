@@ -84,7 +84,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
                 Limit { exit, count: dominant, is_exact: true }.unroll(func, site);
             }
             if let Some(fallback) = fallback
-                && (share < wanted || (cx.is_on(&COST_MODEL) && share < 1.0))
+                && (share < wanted || (asks_model(cx) && share < 1.0))
             {
                 fallbacks.insert(fallback, (wanted - share) / (1.0 - share));
             }
@@ -95,6 +95,11 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
         }
         wanting = Some(fallbacks);
     }
+}
+
+/// Whoever sets the thesis's percentage wants its rule.
+fn asks_model(cx: &Context<'_>) -> bool {
+    cx.is_on(&COST_MODEL) && cx.given(&PERCENT).is_none()
 }
 
 /// The predicates under which the loop takes exactly `dominant` back edges.
@@ -129,7 +134,7 @@ fn pays(
     site.require_hot(func, cx)?;
     require(site.is_innermost() || cx.is_forced(), "it holds another loop")?;
     let highest = max_count(func, site, cx).ok_or("its body is larger than max-completely-peeled-insns")?;
-    if cx.is_on(&COST_MODEL) {
+    if asks_model(cx) {
         let model = Model::new(func, site, cx, Stage::Versioning);
         let choice = model.choose();
         return match choice.plan {

@@ -86,7 +86,12 @@ impl<'a> ModuleContext<'a> {
 
     /// The value of a parameter: from the pass's braces, or the settings, or else its default.
     pub fn param(&self, parameter: &Parameter) -> u64 {
-        self.step.params.get(parameter).or_else(|| self.settings.params.get(parameter)).unwrap_or(parameter.default)
+        self.given(parameter).unwrap_or(parameter.default)
+    }
+
+    /// The value of a parameter, if the user or the pipeline has set one.
+    pub(crate) fn given(&self, parameter: &Parameter) -> Option<u64> {
+        self.step.params.get(parameter).or_else(|| self.settings.params.get(parameter))
     }
 
     /// Whether a switch is on.

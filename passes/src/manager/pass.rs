@@ -23,6 +23,8 @@ pub struct Pass {
     pub needs_profile: bool,
     /// Whether it is an optimization, as opposed to a listing, instrumentation or a lowering.
     pub optimizes: bool,
+    /// The passes that give it the form that it needs. The standard pipelines see to that themselves.
+    pub(super) prerequisites: &'static str,
     pub(super) takes_regions: bool,
     pub(super) is_cleanup: bool,
     pub(super) body: Body,
@@ -37,6 +39,7 @@ impl Pass {
             parameters,
             needs_profile: false,
             optimizes: true,
+            prerequisites: "",
             takes_regions: false,
             is_cleanup: false,
             body,
@@ -60,6 +63,11 @@ impl Pass {
     /// Gives it parameters.
     pub const fn with(self, parameters: &'static [&'static Parameter]) -> Self {
         Self { parameters, ..self }
+    }
+
+    /// Has these built-in function passes run first, without remarks.
+    pub(crate) const fn after(self, prerequisites: &'static str) -> Self {
+        Self { prerequisites, ..self }
     }
 
     /// Gives it functions as they are, with their regions and unreachable blocks.

@@ -111,6 +111,12 @@ impl Pipeline {
         Ok(report)
     }
 
+    /// The same passes, for a pipeline that is ordered so as to give each the form that it needs.
+    pub(crate) fn without_prerequisites(mut self) -> Self {
+        self.steps.iter_mut().for_each(|step| step.pass.prerequisites = "");
+        self
+    }
+
     /// Runs function passes on one function, as part of another pass.
     pub(crate) fn run_nested(
         &self,
@@ -175,6 +181,7 @@ fn run_on_function(
                     make_plain(func);
                     plain_at = Some(func.revision().control_flow);
                 }
+                establish(step.pass.prerequisites, func, symbols, settings);
                 run(func, &mut cx);
             });
             cleaned.extend(step.pass.is_cleanup.then_some((step, func.revision())));
@@ -223,6 +230,17 @@ fn run_on_module(
     cx.list_after(old_text, || module.to_string());
     report.add_time(step.pass.name, time);
     Ok(())
+}
+
+fn establish(prerequisites: &str, func: &mut Function, symbols: &SymbolTable, settings: &Settings) {
+    if prerequisites.is_empty() {
+        return;
+    }
+    let pipeline = Pipeline::parse(prerequisites).expect("prerequisites are built-in passes").without_prerequisites();
+    let quiet = Settings { target: settings.target.clone(), ..Settings::default() };
+    if let Err(error) = pipeline.run_nested(func, symbols, &quiet) {
+        panic!("{error}");
+    }
 }
 
 /// Gives `func` the form that most passes take: a CFG in which every block is reachable.

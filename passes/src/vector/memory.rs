@@ -35,7 +35,14 @@ impl Vectorizer {
         // Loads all run at the place of the first, and stores at the place of the last.
         let meeting = if node.is_store() { members.last()?.0 } else { members[0].0 };
         let may_move = |&(member, _): &(Id, i64)| {
-            let crossed = |other: &Id| (member.min(meeting)..=member.max(meeting)).contains(other) && *other != member;
+            // A later load may itself move up, past the place where these stores meet.
+            let may_rise = |other: Id| {
+                other > member && !kernel[other].is_store() && kernel.stride(other).is_some_and(|stride| stride > 1)
+            };
+            let crossed = |other: &Id| {
+                let is_passed = (member.min(meeting)..=member.max(meeting)).contains(other) && *other != member;
+                is_passed || (member < meeting && may_rise(*other))
+            };
             kernel
                 .accesses()
                 .map(|access| access.0)

@@ -127,6 +127,9 @@ impl<'o> Compiler<'o> {
                 let place = position.map_or_else(|| source.path.display().to_string(), |position| position.to_string());
                 log.messages += &format!("{place}: warning: {message}\n");
             }
+            if options.settings.params.iter().any(|assignment| assignment == ("profile-loops", 0)) {
+                module.functions.values_mut().for_each(drop_histograms);
+            }
         }
         let optimization = Pipeline::optimization(&options.pipeline);
         let Some(directory) = &options.profile_generate else { return self.run(&optimization, module, log) };
@@ -144,5 +147,13 @@ impl<'o> Compiler<'o> {
         }
         log.remarks.extend(report.remarks);
         Ok(())
+    }
+}
+
+fn drop_histograms(func: &mut hopt_ir::Function) {
+    for block in func.all_blocks() {
+        if func.loop_attrs(block).is_some() {
+            func.loop_attrs_mut(block).trips = None;
+        }
     }
 }

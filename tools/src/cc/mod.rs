@@ -95,12 +95,17 @@ fn compile_all(options: &Options, outputs: &[PathBuf]) -> Result<(), Error> {
 /// Shows warnings and listings, and the remarks that were asked for.
 fn report(options: &Options, mut all: Vec<Remark>) -> Result<(), Error> {
     let (info, is_quiet) = (&options.opt_info, options.has("-w"));
-    let text = |wanted: &dyn Fn(RemarkKind) -> bool| {
-        all.iter().filter(|remark| wanted(remark.kind)).map(|remark| format!("{remark}\n")).collect::<String>()
+    let text = |wanted: &dyn Fn(&Remark) -> bool| {
+        all.iter().filter(|remark| wanted(remark)).map(|remark| format!("{remark}\n")).collect::<String>()
     };
-    let mut shown = text(&|kind| kind == RemarkKind::Listing || kind == RemarkKind::Warning && !is_quiet);
-    let asked =
-        text(&|kind| kind == RemarkKind::Applied && info.applied || kind == RemarkKind::Declined && info.declined);
+    let mut shown =
+        text(&|remark| remark.kind == RemarkKind::Listing || remark.kind == RemarkKind::Warning && !is_quiet);
+    // The clean-ups report on whole functions, which would bury the decisions.
+    let asked = text(&|remark| match remark.kind {
+        RemarkKind::Applied => info.applied && (remark.position.is_some() || info.declined),
+        RemarkKind::Declined => info.declined,
+        _ => false,
+    });
     match &info.file {
         Some(file) => output::write(Some(file), asked.as_bytes())?,
         None => shown += &asked,

@@ -283,6 +283,10 @@ impl Parser {
     }
 
     fn parameter(&mut self, assignment: &str) -> Result<(), Error> {
+        // Distributions put this one of gcc's into every build's flags.
+        if assignment.starts_with("ssp-buffer-size=") {
+            return Ok(());
+        }
         self.options.settings.params.assign(assignment).map_err(|error| Error::usage(error.message))
     }
 

@@ -24,7 +24,8 @@ pub(super) fn bytes(quoted: &str) -> Result<Vec<u8>> {
             Some(&byte @ (b'"' | b'\\')) => (byte, 2),
             Some(b'x') if let Some(Ok(byte)) = hex().map(|digits| u8::from_str_radix(digits, 16)) => (byte, 4),
             _ => {
-                return Place::of(escape).error(r#"unknown escape; the valid ones are \n, \t, \r, \0, \", \\ and \xHH"#);
+                return Place::of(escape)
+                    .error(r#"unknown escape; the valid ones are \n, \t, \r, \0, \", \\ and \xHH"#);
             }
         };
         bytes.extend(plain.bytes().chain([byte]));

@@ -34,6 +34,14 @@ impl Location {
         Self { pointer, size, tag: None }
     }
 
+    /// The same bytes, whatever their type.
+    ///
+    /// A store may give memory a new type. So types show only that a load does not read what an earlier store wrote.
+    /// To move a store before another access, or to run an access again, ask without them.
+    pub(crate) fn untyped(self) -> Self {
+        Self { tag: None, ..self }
+    }
+
     /// What a `load` or `store` accesses.
     pub(crate) fn of(func: &Function, op: Op) -> Option<Self> {
         let (pointer, ty) = func.accessed(op)?;

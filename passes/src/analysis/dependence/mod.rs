@@ -20,7 +20,7 @@ mod tests;
 pub(crate) use relation::{Directions, Relation};
 
 use super::alias::{Aliases, Location};
-use super::scev::{Expr, Scev};
+use super::scev::{Atom, Expr, Scev};
 use crate::loops::guard::Predicate;
 use domain::Domain;
 use hopt_ir::analysis::{Dominators, Loop, Loops};
@@ -130,11 +130,22 @@ impl<'a> Nest<'a> {
         };
         match [first, second].map(|access| access.reference.as_ref().map(|reference| &reference.location)) {
             _ if !first.writes && !second.writes => false,
+            // Two walks may be one array that is converted in place.
+            [Some(one), Some(other)] if self.walks(one) && self.walks(other) => {
+                self.aliases.may_alias_in_loop(self.func, &one.clone().untyped(), other, is_invariant)
+            }
             [Some(one), Some(other)] => self.aliases.may_alias_in_loop(self.func, one, other, is_invariant),
             [Some(location), None] => disturbs(second, first, location),
             [None, Some(location)] => disturbs(first, second, location),
             [None, None] => true,
         }
+    }
+
+    /// Whether the address moves with the iterations of the nest, and with nothing else.
+    fn walks(&self, location: &Location) -> bool {
+        let address = self.scev.of(location.pointer);
+        let start = address.substitute(&|atom| matches!(atom, Atom::Iteration(_)).then(Expr::default));
+        start != address && self.is_invariant(&start)
     }
 
     fn reference(&self, op: Op) -> Option<Reference<'a>> {

@@ -36,9 +36,7 @@ impl<'a> Scev<'a> {
         is_analysed(self.func.ty(range[0])).then_some(())?;
         let [lower, upper, step] = range.map(|value| self.seen_from(self.loops.header(lp), value, Some(Sign::Signed)));
         let span = &ordered(&self.entry_facts(lp), Sign::Signed, true, lower.clone(), upper) - &lower;
-        // The span may fill all 64 bits, so it is rounded up without an addition.
-        let nonempty = span.clone().lesser(Sign::Unsigned, 1.into());
-        let count = if step == 1.into() { span } else { &(&span - &nonempty).quotient(step) + &nonempty };
+        let count = if step == 1.into() { span } else { rounded_up(span, step) };
         Some(TripCount { count, preconditions: Vec::new() })
     }
 
@@ -154,7 +152,13 @@ impl<'a> Scev<'a> {
         let order = if bits < 64 { Sign::Signed } else { sign };
         let end = ordered(facts, order, rising, counter.start.clone(), &bound + inclusive * direction);
         let span = &(&end - &counter.start) * direction;
-        Some(TripCount { count: (&span + &(&stride + -1)).quotient(stride), preconditions })
+        let is_power_of_two = stride.as_constant().is_some_and(|stride| stride.count_ones() == 1);
+        let count = if bits < 64 || !cannot_wrap || is_power_of_two || facts.range(&span).0 >= 0 {
+            (&span + &(&stride + -1)).quotient(stride)
+        } else {
+            rounded_up(span, stride)
+        };
+        Some(TripCount { count, preconditions })
     }
 }
 
@@ -162,6 +166,12 @@ impl TripCount {
     pub(crate) fn as_constant(&self) -> Option<u64> {
         self.count.as_constant().filter(|_| self.preconditions.is_empty()).map(|count| count as u64)
     }
+}
+
+/// The steps that it takes to cover `span`, which may fill all 64 bits, so that nothing can be added to it.
+fn rounded_up(span: Expr, step: Expr) -> Expr {
+    let nonempty = span.clone().lesser(Sign::Unsigned, 1.into());
+    &(&span - &nonempty).quotient(step) + &nonempty
 }
 
 /// `end`, or `start` if that is beyond it already.

@@ -104,6 +104,10 @@ fn cells(func: &Function, site: Site<'_>, memory: &LoopMemory<'_>) -> Vec<Cell> 
         }
     }
     cells.retain(|cell| cell.accesses.iter().any(|&op| is_store(func, op)));
+    // Without a load, nothing shows that the cell keeps its type while other stores run.
+    for cell in cells.iter_mut().filter(|cell| cell.accesses.iter().all(|&op| is_store(func, op))) {
+        cell.place.tag = None;
+    }
     cells
 }
 

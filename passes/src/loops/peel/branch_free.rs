@@ -149,7 +149,11 @@ fn independence(
     let mut checks = Vec::new();
     for store in with_opcode(Opcode::Store) {
         for load in with_opcode(Opcode::Load) {
-            let locations = Location::of(func, store).zip(Location::of(func, load));
+            // Two walks may be one array that is converted in place.
+            let walks = |op| func.accessed(op).is_some_and(|access| scev.affine_value(access.0, site.lp).is_some());
+            let written = Location::of(func, store)
+                .map(|written| if walks(store) && walks(load) { written.untyped() } else { written });
+            let locations = written.zip(Location::of(func, load));
             // If a plain copy overwrites its own source, it does so with the same value.
             let is_copy = func.operand(store, 0) == func.result(load)
                 && is_aligned(store)

@@ -49,7 +49,8 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
         let trips = site.require_histogram(func, cx)?;
         require_peelable(func, site, cx)?;
         let absorbed = |copies: u64| format!("{:.0}% of the entries", 100.0 * trips.share(..copies));
-        if !cx.is_on(&COST_MODEL) {
+        // Whoever sets the thesis's percentages wants its rule.
+        if !cx.is_on(&COST_MODEL) || cx.given(&PERCENT_PER_COPY).or(cx.given(&PERCENT_OVERALL)).is_some() {
             let copies = pays_by_thesis(func, site, cx, &trips)?;
             peel(func, site, copies);
             return Ok(format!("peeled {}, which absorb {}", bodies(copies), absorbed(copies)));

@@ -124,11 +124,12 @@ fn can_move_down(func: &Function, cx: &Context<'_>, aliases: &Aliases<'_>, op: O
         if !effects.intersects(Effects::READS | Effects::WRITES | Effects::DIVERGES) || waiting.contains(&other) {
             return false;
         }
-        let touches = aliases.effects_on(func, other, &location);
-        touches.contains(Effects::WRITES)
+        aliases.effects_on(func, other, &location.clone().untyped()).contains(Effects::WRITES)
             || !func.is_simple(other)
             || effects.contains(Effects::PINNED)
-            || (is_store && (touches.contains(Effects::READS) || effects.contains(Effects::DIVERGES)))
+            || (is_store
+                && (aliases.effects_on(func, other, &location).contains(Effects::READS)
+                    || effects.contains(Effects::DIVERGES)))
     };
     let mut way = std::iter::successors(Some(op), |&op| func.next_op(op)).take(MAX_DISTANCE);
     way.find(|&other| other == place || (other != op && obstructs(other))) == Some(place)
