@@ -37,6 +37,11 @@ pub(super) fn split_conditions(func: &mut Function) {
         if func.opcode(branch) != Opcode::Branch {
             continue;
         }
+        // A register is never poison.
+        let is_copy = |&op: &Op| matches!(func.opcode(op), Opcode::Freeze | Opcode::Guard);
+        if let Some(copy) = own_op(func, func.operand(branch, 0), block).filter(is_copy) {
+            func.replace_op(copy, func.operand(copy, 0));
+        }
         let Some(join) = own_op(func, func.operand(branch, 0), block) else { continue };
         let Some((first, second, decided)) = as_connective(func, join) else { continue };
         let is_test = |value| {

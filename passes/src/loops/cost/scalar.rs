@@ -18,7 +18,7 @@ const PEELED_MISSES: f64 = 0.85;
 /// What straight-line code costs once the loop around it is vectorized.
 const OUTER_VECTORIZED: f64 = 0.4;
 /// A count with a smaller share gets no version.
-const MIN_VERSIONED_SHARE: f64 = 0.25;
+const MIN_VERSIONED_SHARE: f64 = 0.35;
 /// Computing `min(j, count)` for one branch-free copy.
 const CLAMP_OPS: f64 = 2.0;
 

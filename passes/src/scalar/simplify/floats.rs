@@ -31,6 +31,15 @@ impl Rules<'_> {
         match (opcode, self.as_float(right)) {
             (FAdd, _) if is_zero(true) => Some(left),
             (FSub, _) if is_zero(false) => Some(left),
+            // Adding zero changes only a negative zero, which no square is.
+            (FAdd, _)
+                if is_zero(false)
+                    && self.defined_by(left, FMul).is_some_and(|op| {
+                        self.operand(op, 0) == self.operand(op, 1) && !self.flags(op).contains(Flags::NSZ)
+                    }) =>
+            {
+                Some(left)
+            }
             (FMul | FDiv, Some(1.0)) => Some(left),
             (FMul, Some(0.0)) if flags.contains(Flags::NNAN | Flags::NSZ) => Some(right),
             (FDiv, Some(divisor)) => {
