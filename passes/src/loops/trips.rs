@@ -135,10 +135,13 @@ pub(crate) fn weigh_open_branch(func: &mut Function, taken: Edge, share: f64, ru
     weigh_branch(func, taken, share.clamp(least, 1.0 - least), total);
 }
 
+/// The probability of each edge of a terminator, and whether that edge leaves the loop.
+type EdgeOdds = SmallVec<[(f64, bool); 2]>;
+
 /// The odds of a loop's exits before a transform, from which those of its copies are derived.
 pub(crate) struct ExitOdds {
-    /// Each terminator that can leave the loop, with the probability of each edge and whether that leaves.
-    terminators: Vec<(Op, SmallVec<[(f64, bool); 2]>)>,
+    /// Each terminator that can leave the loop.
+    terminators: Vec<(Op, EdgeOdds)>,
     /// The chance that an iteration reaches the back edge.
     staying: f64,
 }

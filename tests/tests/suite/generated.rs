@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 const RANDOM_SEEDS: u64 = 1000;
-/// A pass that fires less often than this gets pipelines of its own, up to `FOCUSED_SEEDS` of them.
+/// Every pass gets a batch of pipelines of its own. One that fires less often than this gets more, up to `FOCUSED_SEEDS`.
 const FIRINGS: u64 = 10;
 const FOCUSED_SEEDS: u64 = 1000;
 const BATCH: u64 = 25;
@@ -36,7 +36,7 @@ fn generated_programs_agree_and_every_transform_fires() {
         check(&Search::default(), start..start + BATCH, &mut tally);
     }
     for start in (RANDOM_SEEDS..RANDOM_SEEDS + FOCUSED_SEEDS).step_by(BATCH as usize) {
-        for pass in tally.fired_less_than(FIRINGS) {
+        for pass in tally.fired_less_than(if start == RANDOM_SEEDS { u64::MAX } else { FIRINGS }) {
             check(&Search { focus: Some(pass.into()), ..Search::default() }, start..start + BATCH, &mut tally);
         }
     }
