@@ -257,6 +257,8 @@ impl<'a> Scev<'a> {
         let op = func.def_op(value).filter(|&op| self.loops.loop_of(func.block_of(op)) == Some(lp))?;
         let is_invariant = |value| self.is_invariant(&self.seen_from(func.block_of(op), value, None), lp);
         let (varying, scale) = match (func.opcode(op), func.attr(op)) {
+            // Analysing the varying side now would record it as unknown, since its recurrence is not yet solved.
+            (Opcode::Add, _) if self.loops.is_invariant(func, lp, func.operand(op, 0)) => (1, 1),
             (Opcode::Add, _) => (usize::from(!is_invariant(func.operand(op, 1))), 1),
             (Opcode::Sub, _) => (0, -1),
             (Opcode::PtrAdd, &Attr::Scale(scale)) => (0, scale),

@@ -1,7 +1,7 @@
 //! The places where a loop needs an affine value, and what each costs as the code stands.
 
 use crate::Context;
-use crate::analysis::scev::{Affine, Atom, Expr, Scev, Sign};
+use crate::analysis::scev::{Affine, Atom, Expr, Increment, Scev, Sign};
 use crate::loops::execution::{always_executed, may_stall, runs_each_iteration};
 use crate::loops::site::{Declined, Site, Verdict, require};
 use hopt_ir::analysis::Carried;
@@ -81,7 +81,11 @@ impl Demands {
         let moves = |value| scev.affine_value(value, site.lp).filter(|affine| affine.step != 0.into());
         let counter = |carried: Carried| {
             let (affine, increments) = (moves(carried.current)?, scev.increments(carried, site.lp)?);
-            increments.iter().all(|increment| site.is_invariant(func, increment.amount)).then_some(())?;
+            // A dropped counter takes its increments along, so every use of those must be known.
+            let is_plain = |increment: &Increment| {
+                site.is_invariant(func, increment.amount) && moves(func.result(increment.op)).is_some()
+            };
+            increments.iter().all(is_plain).then_some(())?;
             Some(Counter { carried, affine, increments: increments.iter().map(|increment| increment.op).collect() })
         };
         let counters: Vec<Counter> =
