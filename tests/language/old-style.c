@@ -19,7 +19,7 @@ main(argc, argv) char **argv; {
   int (*unprototyped)() = promoted;
   for (i = 0; i < 3; i++) falls_off(i), tentative += undeclared(i, "abc");
   SHOW(promoted(300, 70000, 1.25) + unprototyped(1, 2, 3.0));
-  SHOW(ignores_arguments(1, 2.0) + counter + tentative + only_inline(argc) + emitted(1));
+  SHOW(ignores_arguments(1, 2.0) + counter + tentative + only_inline(argc > 0) + emitted(1));
   SHOW_FLOAT(later(2.5f, 3));
   SHOW(toupper('a'));
   return 0;
