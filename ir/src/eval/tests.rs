@@ -53,7 +53,8 @@ fn the_widest_and_narrowest_integers_do_not_overflow_the_host() {
         for &opcode in Opcode::ALL.iter().filter(|opcode| matches!(opcode.shape(), Shape::IntBinary | Shape::IntUnary))
         {
             for (a, b) in edges.iter().flat_map(|&a| edges.map(|b| (a, b))) {
-                let result = run(opcode, opcode.allowed_flags(), ty, ty, &[a, b]);
+                let operands = &[a, b][..if opcode.shape() == Shape::IntUnary { 1 } else { 2 }];
+                let result = run(opcode, opcode.allowed_flags(), ty, ty, operands);
                 assert!(result.ok().flatten().is_none_or(|bits| bits <= ones), "{opcode} {ty} {a}, {b}");
             }
         }

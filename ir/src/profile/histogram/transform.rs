@@ -145,6 +145,10 @@ impl Histogram {
     /// The same numbers, with no claim to be exact.
     pub fn approximate(&self) -> Self {
         let mut loose = self.refined();
+        // Without any bucket it would claim that the loop is never entered.
+        if loose.buckets.is_empty() {
+            loose.buckets.push(Bucket { low: 0, high: u64::MAX, entries: 0, exact: false });
+        }
         loose.buckets.iter_mut().for_each(|bucket| bucket.exact = false);
         loose.residues.iter_mut().for_each(|residues| residues.exact = false);
         loose
