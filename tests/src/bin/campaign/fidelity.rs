@@ -14,8 +14,8 @@ use std::path::Path;
 use std::sync::Mutex;
 
 const MIN_COVERAGE: f64 = 0.95;
-/// A program that hashes addresses or the time counts differently in each run, which this many runs are to show.
-const TRAINING_RUNS: usize = 4;
+/// A program that hashes addresses or the time counts differently in each run. After a mismatch, up to this many runs may show that.
+const TRAINING_RUNS: usize = 48;
 /// How many of the loops without a histogram are listed.
 const SHOWN_LOSSES: usize = 5;
 
@@ -77,8 +77,8 @@ fn check_programs(args: &Args) -> Outcome {
 
 fn measure(hcc: &Path, options: &[String], program: &Program) -> Outcome<Fidelity> {
     let scratch = tempfile::tempdir()?;
-    let [binary, counts, trained, text] =
-        ["program", "counts", "trained.hprof", "unit.hir"].map(|name| scratch.path().join(name));
+    let [trainer, binary, counts, trained, text] =
+        ["trainer", "program", "counts", "trained.hprof", "unit.hir"].map(|name| scratch.path().join(name));
     let is_source = |word: &&OsString| word.as_encoded_bytes().ends_with(b".c");
     let (mut sources, flags): (Vec<&OsString>, Vec<&OsString>) = program.library.iter().partition(is_source);
     let main = program.source.clone().into_os_string();
@@ -88,17 +88,17 @@ fn measure(hcc: &Path, options: &[String], program: &Program) -> Outcome<Fidelit
         command.args(["-O3", "-w", &format!("-I{ROOT}/bench")]).args(options).args(&flags);
         command
     };
-    let train = || -> Outcome<Profile> {
+    let train = |binary: &Path| -> Outcome<Profile> {
         // Some of the hazards end with a status of their own.
-        limited(&binary, CPU_SECONDS).arg("train").output()?;
+        limited(binary, CPU_SECONDS).arg("train").output()?;
         let profile = hopt::profile::load(&counts)?;
         fs::remove_dir_all(&counts)?;
         Ok(profile)
     };
 
     let generate = format!("-fprofile-generate={}", counts.display());
-    output(compiler().arg(generate).args(&sources).arg("-o").arg(&binary).arg("-lm"))?;
-    let runs = (0..TRAINING_RUNS).map(|_| train()).collect::<Outcome<Vec<_>>>()?;
+    output(compiler().arg(generate).args(&sources).arg("-o").arg(&trainer).arg("-lm"))?;
+    let mut runs = vec![train(&trainer)?];
     fs::write(&trained, runs[0].to_bytes())?;
 
     let (mut linker, mut units) = (compiler(), Vec::new());
@@ -112,10 +112,16 @@ fn measure(hcc: &Path, options: &[String], program: &Program) -> Outcome<Fidelit
     }
     output(linker.arg("-o").arg(&binary).arg("-lm"))?;
 
-    let (counted, exempt) = (train()?, &varying_loops(&runs) | &fidelity::abandoned_loops(&runs[0]));
-    let mut fidelity = Fidelity::default();
-    units.iter().for_each(|unit| fidelity.absorb(unit.compare(&counted, &exempt)));
-    Ok(fidelity)
+    let counted = train(&binary)?;
+    loop {
+        let exempt = &varying_loops(&runs) | &fidelity::abandoned_loops(&runs[0]);
+        let mut fidelity = Fidelity::default();
+        units.iter().for_each(|unit| fidelity.absorb(unit.compare(&counted, &exempt)));
+        if fidelity.mismatches.is_empty() || runs.len() == TRAINING_RUNS {
+            return Ok(fidelity);
+        }
+        runs.push(train(&trainer)?);
+    }
 }
 
 fn object_with_counters(module: &mut Module, counts: &Path, object: &Path) -> Outcome<Vec<u8>> {
