@@ -2,7 +2,7 @@
 
 use crate::isa::{RAX, RBP, RBX, RCX, RDI, RDX, RSI};
 use crate::mir::{general, vector};
-use hopt_ir::{Param, Passing, Type};
+use hopt_ir::{Param, Passing, Signature, Type};
 use regalloc2::{PReg, RegClass};
 use smallvec::SmallVec;
 
@@ -34,18 +34,18 @@ pub(crate) struct Arguments {
 }
 
 impl Arguments {
-    /// The parameters from `named` on are those of a `...`.
-    pub(crate) fn new(params: &[Param], named: usize) -> Self {
+    /// As in LLVM, a variadic function gets even its named vectors of 32 bytes on the stack. Clang's lowering of C relies on that.
+    pub(crate) fn new(signature: &Signature) -> Self {
         let locations = SmallVec::new();
         let mut this = Self { locations, general_registers: 0, vector_registers: 0, stack_bytes: 0, stack_align: 16 };
-        for (position, param) in params.iter().enumerate() {
-            let location = this.assign(param, position < named);
+        for param in &signature.params {
+            let location = this.assign(param, signature.variadic);
             this.locations.push(location);
         }
         this
     }
 
-    fn assign(&mut self, param: &Param, named: bool) -> Location {
+    fn assign(&mut self, param: &Param, is_variadic: bool) -> Location {
         let ty = param.ty;
         if let Passing::ByValue { size, align } = param.passing {
             return self.push(size, align);
@@ -55,7 +55,7 @@ impl Arguments {
                 self.general_registers += 1;
                 return Location::Register(general(register));
             }
-        } else if ty != Type::F80 && (named || ty.bytes() <= 16) && self.vector_registers < VECTOR_ARGUMENTS {
+        } else if ty != Type::F80 && (!is_variadic || ty.bytes() <= 16) && self.vector_registers < VECTOR_ARGUMENTS {
             self.vector_registers += 1;
             return Location::Register(vector(self.vector_registers - 1));
         }

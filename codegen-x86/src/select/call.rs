@@ -31,7 +31,7 @@ impl Selector<'_> {
                 .all(|(theirs, ours)| ours.passing == Passing::Direct || ours.passing == theirs.passing);
         let drops = func.operands(exit).is_empty() && theirs.results.iter().all(|result| result.ty != Type::F80);
         let frame_is_dead = !self.stack.is_addressed && !self.shape.returns_twice && self.struct_return().is_none();
-        let fits = Arguments::new(&theirs.params, func.call_site(call)?.named_params as usize).stack_bytes == 0;
+        let fits = Arguments::new(theirs).stack_bytes == 0;
         (self.cx.options.optimize && (forwards || drops) && frame_is_dead && fits).then_some(call)
     }
 
@@ -56,7 +56,7 @@ impl Selector<'_> {
         self.root = op;
         let site = func.call_site(op).ok_or_else(|| self.unsupported(op))?;
         let (callee, params) = (func.operand(op, 0), &site.signature.params);
-        let arguments = Arguments::new(params, site.named_params as usize);
+        let arguments = Arguments::new(&site.signature);
         let placed = || func.operands(op)[1..].iter().zip(params).zip(&arguments.locations);
         for ((&value, param), &location) in placed() {
             if let Location::Stack(offset) = location {

@@ -35,7 +35,7 @@ impl Selector<'_> {
                     slots.push((size, align, Some(func.result(op))))
                 }
                 (_, Attr::Call(site)) => {
-                    let arguments = Arguments::new(&site.signature.params, site.named_params as usize);
+                    let arguments = Arguments::new(&site.signature);
                     (outgoing, call_align) =
                         (outgoing.max(arguments.stack_bytes), call_align.max(arguments.stack_align));
                 }
@@ -79,7 +79,7 @@ impl Selector<'_> {
     }
 
     fn own_arguments(&self) -> Arguments {
-        Arguments::new(&self.func.signature().params, usize::MAX)
+        Arguments::new(self.func.signature())
     }
 
     pub(super) fn slot_address(&self, value: Value) -> Option<Address> {

@@ -40,3 +40,9 @@ fn the_benchmark_command_writes_its_chart() {
 fn the_calibration_probes_run() {
     campaign("calibrate --iterations=10");
 }
+
+#[test]
+fn a_variadic_function_takes_a_named_wide_vector_as_clang_does() {
+    // The second batch is built for the host, and so with vectors of 32 bytes.
+    campaign(concat!("signatures --seed=6109 --count=2 --batch=1 --keep=", env!("CARGO_TARGET_TMPDIR")));
+}
