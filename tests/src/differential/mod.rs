@@ -22,6 +22,8 @@ use std::sync::Mutex;
 
 /// How many smaller recipes are tried for one failure.
 const MAX_SHRINKS: usize = 200;
+/// A search that names one of these gets mostly affine nests.
+const NEST_PASSES: [&str; 6] = ["interchange", "fuse", "distribute", "unroll-jam", "tile", "parallelize"];
 const STACK_BYTES: usize = 8 << 20;
 
 /// What is the same for every seed.
@@ -44,15 +46,17 @@ pub struct Finding {
     pub case: Case,
 }
 
-fn recipe_tree(seed: u64) -> Box<dyn ValueTree<Value = Recipe>> {
-    let mut dice = crate::generator::Dice::new(seed);
-    let key = [(); 2].map(|()| dice.bits().to_le_bytes());
-    let mut runner =
-        TestRunner::new_with_rng(Config::default(), TestRng::from_seed(RngAlgorithm::XorShift, key.as_flattened()));
-    Recipe::strategy().boxed().new_tree(&mut runner).expect("the strategy rejects nothing")
-}
-
 impl Search {
+    fn recipe_tree(&self, seed: u64) -> Box<dyn ValueTree<Value = Recipe>> {
+        let mut dice = crate::generator::Dice::new(seed);
+        let key = [(); 2].map(|()| dice.bits().to_le_bytes());
+        let mut runner =
+            TestRunner::new_with_rng(Config::default(), TestRng::from_seed(RngAlgorithm::XorShift, key.as_flattened()));
+        let mut named = self.passes.iter().chain(&self.focus).flat_map(|passes| passes.split([',', '{']));
+        let nests = if named.any(|name| NEST_PASSES.contains(&name)) { 85 } else { 15 };
+        Recipe::strategy(nests).boxed().new_tree(&mut runner).expect("the strategy rejects nothing")
+    }
+
     /// Calls `check` for each of `seeds`, on as many threads as rayon has.
     ///
     /// Each seed gets a pool of one thread that is named after it, so that a stack overflow names the seed too.
@@ -69,12 +73,12 @@ impl Search {
 
     /// Checks the case of `seed`, and says which passes acted on it.
     pub fn try_seed(&self, seed: u64) -> Result<Tally, Box<Finding>> {
-        self.try_recipe(&recipe_tree(seed).current(), seed)
+        self.try_recipe(&self.recipe_tree(seed).current(), seed)
     }
 
     /// The program and passes of `seed`, before any profile is attached.
     pub fn case_of(&self, seed: u64) -> Result<Case, String> {
-        Ok(Plan::draw(seed, self).whole(recipe_tree(seed).current().build()?))
+        Ok(Plan::draw(seed, self).whole(self.recipe_tree(seed).current().build()?))
     }
 
     fn try_recipe(&self, recipe: &Recipe, seed: u64) -> Result<Tally, Box<Finding>> {
@@ -87,7 +91,7 @@ impl Search {
 
     /// A smaller case that fails at the same stage as that of `seed`, which gave `finding`.
     pub fn shrink(&self, seed: u64, mut finding: Box<Finding>) -> Box<Finding> {
-        let (mut tree, stage) = (recipe_tree(seed), finding.failure.stage);
+        let (mut tree, stage) = (self.recipe_tree(seed), finding.failure.stage);
         let mut has_candidate = tree.simplify();
         for _ in 0..MAX_SHRINKS {
             if !has_candidate {

@@ -52,6 +52,13 @@ pub(super) struct Element {
     spans: Spans,
 }
 
+impl Element {
+    /// The one at `subscript` from `pointer`, which together lie within `spans` of the array's base.
+    pub(super) fn new(array: usize, pointer: Value, subscript: Value, spans: Spans) -> Self {
+        Self { array, pointer, subscript: Some(subscript), spans }
+    }
+}
+
 impl Kernel {
     pub(super) fn declare_arrays(&mut self) {
         let usual = self.element_type();

@@ -77,7 +77,7 @@ pub(super) struct Course {
 
 impl Counter {
     /// None if some entry may run more than `most` bodies.
-    fn simulate(&self, reached: [bool; CALLS], most: i64) -> Option<Course> {
+    pub(super) fn simulate(&self, reached: [bool; CALLS], most: i64) -> Option<Course> {
         let (mut spans, mut bodies, mut is_small) = ([(0, 0); CALLS], [0; CALLS], true);
         for call in (0..CALLS).filter(|&call| reached[call]) {
             let (mut low, mut high) = (i128::MAX, i128::MIN);

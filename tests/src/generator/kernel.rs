@@ -88,6 +88,8 @@ pub(super) struct Scope {
     pub(super) writable: Vec<usize>,
     /// The first of [`Kernel::targets`] that lies in this region.
     pub(super) first_target: usize,
+    /// Whether this is within an affine nest.
+    pub(super) in_nest: bool,
 }
 
 /// The choices that give a kernel its character.
@@ -131,7 +133,7 @@ impl Kernel {
     pub(super) fn build(name: &str, outline: &Statement, salt: u64) -> Self {
         let func = Function::new(name.into(), Signature::default());
         let mut dice = Dice::new(outline.seed ^ salt);
-        let tame = dice.percent(50);
+        let tame = dice.percent(if outline.body.iter().any(|top| matches!(top.form, Form::Nest)) { 85 } else { 50 });
         let style = Style {
             tame,
             exotic: !tame && dice.percent(45),
@@ -148,6 +150,7 @@ impl Kernel {
             repeats: 1,
             writable: Vec::new(),
             first_target: 0,
+            in_nest: false,
         };
         let mut kernel = Self {
             block: func.entry(),
@@ -226,6 +229,7 @@ impl Kernel {
             match statement.form {
                 Form::Leaf => self.leaf(),
                 Form::Loop => self.any_loop(&statement.body),
+                Form::Nest => self.nest(),
                 Form::Branch => self.any_branch(&statement.body),
             }
             self.dice = outer;

@@ -222,7 +222,7 @@ impl Kernel {
     }
 
     /// Runs `build` only if `condition` holds.
-    fn only_if(&mut self, condition: Value, build: impl FnOnce(&mut Self)) {
+    pub(super) fn only_if(&mut self, condition: Value, build: impl FnOnce(&mut Self)) {
         let mut end = self.new_join();
         self.leave_if(condition, false, &mut end);
         self.scoped(build);

@@ -29,14 +29,21 @@ impl Kernel {
                 match counter.test {
                     Test::For => self.for_region(&counter, &course, range, body),
                     Test::Top if structured => self.while_region(&counter, &course, range, body),
-                    _ => self.counted_loop(&counter, &course, range, body),
+                    _ => self.counted_loop(&counter, &course, range, &mut |this| this.statements(body)),
                 }
                 self.last_loop = Some((counter, self.scope.indexes.len()));
             }
         }
     }
 
-    fn source(&mut self, source: Source, ty: Type) -> Value {
+    /// A loop of blocks around `body`. The counter must be an integer that stays small.
+    pub(super) fn loop_with(&mut self, counter: &Counter, body: &mut dyn FnMut(&mut Self)) {
+        let course = counter.simulate(self.scope.reached, i64::MAX).expect("there is no limit");
+        let [start, bound, step] = [counter.start, counter.bound, counter.step].map(|s| self.source(s, counter.ty));
+        self.counted_loop(counter, &course, Range { start, bound, step, array: None }, body);
+    }
+
+    pub(super) fn source(&mut self, source: Source, ty: Type) -> Value {
         match source {
             Source::Constant(value) => self.constant(ty, value),
             Source::Argument(values) => self.number(ty, values),
@@ -143,13 +150,10 @@ impl Kernel {
     }
 
     /// A body from which `break` goes to `exit`.
-    fn breakable(&mut self, exit: Join, body: &[Statement], enter: impl FnOnce(&mut Self)) -> Join {
+    fn breakable(&mut self, exit: Join, body: impl FnOnce(&mut Self)) -> Join {
         let latch = self.new_join();
         self.targets.extend([exit, latch]);
-        self.scoped(|this| {
-            enter(this);
-            this.statements(body);
-        });
+        self.scoped(body);
         let (mut latch, exit) =
             (self.targets.remove(self.targets.len() - 1), self.targets.remove(self.targets.len() - 1));
         if self.func.predecessors(latch.block).is_empty() {
@@ -165,13 +169,13 @@ impl Kernel {
     fn finish_loop(&mut self, exit: Join) {
         self.seal(exit);
         let last = self.values.pop().filter(|&last| self.func.ty(last).is_int());
-        if let Some(last) = last.filter(|_| self.dice.percent(30)) {
+        if let Some(last) = last.filter(|_| self.dice.percent(if self.scope.in_nest { 3 } else { 30 })) {
             self.scope.available.push(last);
             self.absorb(last);
         }
     }
 
-    fn counted_loop(&mut self, counter: &Counter, course: &Course, range: Range, body: &[Statement]) {
+    fn counted_loop(&mut self, counter: &Counter, course: &Course, range: Range, body: &mut dyn FnMut(&mut Self)) {
         let slot = self.values.len();
         self.values.push(range.start);
         let mut exit = self.new_join();
@@ -183,7 +187,10 @@ impl Kernel {
         if counter.test == Test::Top {
             self.leave_unless_going_on(counter, range, value, &mut exit);
         }
-        let mut exit = self.breakable(exit, body, |this| this.enter_body(counter, course, range, value));
+        let mut exit = self.breakable(exit, |this| {
+            this.enter_body(counter, course, range, value);
+            body(this);
+        });
         self.values[slot] = self.step(range, value);
         let back = if counter.test == Test::Top {
             self.at().jump(header, &[])
@@ -240,10 +247,11 @@ impl Kernel {
         let (count, bits) = (self.values[slot], self.values[slot + 1]);
         let is_done = self.compare(IntPredicate::Eq, bits, zero);
         self.leave_if(is_done, true, &mut exit);
-        let exit = self.breakable(exit, body, |this| {
+        let exit = self.breakable(exit, |this| {
             this.scope.repeats *= 8;
             this.scope.available.push(bits);
             this.scope.indexes.push(Index { value: count, signed: true, spans: Spans([(0, 7); CALLS]) });
+            this.statements(body);
         });
         self.values[slot] = self.binary_int(Opcode::Add, count, 1);
         self.values[slot + 1] = if self.dice.percent(50) {

@@ -20,6 +20,7 @@ mod kernel;
 mod layout;
 mod leaves;
 mod loops;
+mod nests;
 mod program;
 mod promises;
 mod tangles;
@@ -49,11 +50,12 @@ enum Form {
     Leaf,
     Loop,
     Branch,
+    Nest,
 }
 
 impl Recipe {
-    /// Draws recipes.
-    pub fn strategy() -> impl Strategy<Value = Self> {
+    /// Draws recipes, of which `nests` in a hundred are affine nests.
+    pub fn strategy(nests: u32) -> impl Strategy<Value = Self> {
         let leaf = || compound(Form::Leaf, Just(Vec::new()));
         let nested = |inner: BoxedStrategy<Statement>, loops: u32| {
             let body = |most| vec(inner.clone(), 1..=most);
@@ -75,7 +77,10 @@ impl Recipe {
             2 => compound(Form::Loop, vec(compound(Form::Loop, vec(inner, 1..=2)), 1..=1)),
         ];
         let kernel = compound(Form::Leaf, vec(top, 1..=2));
-        prop_oneof![4 => vec(kernel.clone(), 1..=1), 1 => vec(kernel, 1..=2)].prop_map(|kernels| Self { kernels })
+        let general = prop_oneof![4 => vec(kernel.clone(), 1..=1), 1 => vec(kernel, 1..=2)];
+        let nest = || compound(Form::Nest, Just(Vec::new()));
+        let affine = vec(compound(Form::Leaf, prop_oneof![6 => vec(nest(), 1..=1), 1 => vec(nest(), 1..=2)]), 1..=1);
+        prop_oneof![100 - nests => general, nests => affine].prop_map(|kernels| Self { kernels })
     }
 
     /// The program. An error is a fault of the generator or the interpreter.
