@@ -129,6 +129,11 @@ impl Symbol {
         &self.name
     }
 
+    /// The same symbol under another name.
+    pub fn renamed(self, name: Name) -> Self {
+        Self { name, ..self }
+    }
+
     /// The variable that it names, if it names one.
     pub fn variable(&self) -> Option<&Variable> {
         if let SymbolKind::Variable(variable) = &self.kind { Some(variable) } else { None }

@@ -84,6 +84,11 @@ impl Function {
         &self.name
     }
 
+    /// Gives it another name. The caller brings its symbol, and whatever refers to it, into line.
+    pub fn set_name(&mut self, name: Name) {
+        self.name = name;
+    }
+
     /// How often it has changed.
     pub fn revision(&self) -> Revision {
         self.revision
