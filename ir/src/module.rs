@@ -186,6 +186,9 @@ pub struct Variable {
     pub constant: bool,
     /// Whether each thread has its own.
     pub thread_local: bool,
+    /// Whether every function that accesses it computes the address from its symbol. A pass that hands such an
+    /// address to another function, or stores it, must clear this.
+    pub unaliased: bool,
     /// Its first contents, if this module defines it.
     pub initializer: Option<Initializer>,
 }

@@ -188,6 +188,9 @@ opcodes! {
     Select "select" Other PURE [FAST] "`condition, if_true, if_false`. The condition is `i1` or a mask.",
     Guard "guard" IntUnary PINNED [PLAIN] "`checks: i1`: false if they fail or are poison. It may be false anyway: a program must be right either way, so a pass may add checks.",
     Freeze "freeze" Other PURE [PLAIN] "The operand, with poison replaced by an arbitrary fixed value.",
+    IsConstant "is.constant" Other PURE [PLAIN] "`value`: an `i1` that is true only if the optimizer has found the operand to be a number. A program must be right either way.",
+    Scope "scope" Other PINNED [PLAIN] "An `i64` that stands for one run of an inlined call, for `restrict`.",
+    Restrict "restrict" Other PURE [PLAIN] "`address, scope: i64, group: i64`: the address. It is undefined if one byte is written, and is reached through addresses of one scope and different groups.",
     PtrAdd "ptradd" Other PURE [Flags::INBOUNDS] "`base: ptr, index: i64`: `base + index * scale`, by an `Attr::Scale`.",
 
     Splat "splat" Other PURE [PLAIN] "A vector with the scalar in every lane.",

@@ -63,6 +63,7 @@ pub static PASSES: &[Pass] = &[
     Pass::function("iv-opts", loops::iv_opts::run, "choose the cheapest counters for addresses and exit tests").with(&[&loops::iv_opts::MAX_DEMANDS, &FORCE]).after(IN_SSA),
 
     // Lowerings.
+    Pass::function("lower-is-constant", scalar::constant_tests::run, "answer what remains of `is.constant` with false, and drop the code that it guards").required(),
     Pass::function("lower-guards", loops::lower_guards::run, "turn guards into ordinary conditions, to which nothing is added").required(),
     // The manager lowers for every pass that does not take regions, which leaves nothing for this one to do.
     Pass::function("lower-regions", |_, _| {}, "turn `for`, `while`, `if` and operations of dialects into a plain CFG").required(),

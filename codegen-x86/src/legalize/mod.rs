@@ -47,7 +47,7 @@ fn expand_operations(func: &mut Function, target: &Target) {
     // Last first, so that an expansion that splits its block moves no operation twice.
     let mut pending = func.all_ops();
     while let Some(op) = pending.pop() {
-        if !support::is_direct(func, op, target.level) {
+        if !hopt_ir::lower::lower_hint(func, op) && !support::is_direct(func, op, target.level) {
             let first_new = func.op_capacity();
             expand::operation(func, op, target.level);
             pending.extend((first_new..func.op_capacity()).map(Op::new).filter(|&new| func.is_live(new)));

@@ -138,8 +138,10 @@ impl Decoder<'_> {
         let quick = match (opcode, &attr) {
             // The register of the result holds zero already.
             (Opcode::Guard, _) if self.mode.failing_guards => return,
-            (Opcode::Prefetch | Opcode::Fence, _) => return,
-            (Opcode::TlsAddress, _) => Some(Inst::Move { to: results[0].reg, from: operands[0].reg }),
+            (Opcode::IsConstant | Opcode::Scope | Opcode::Prefetch | Opcode::Fence, _) => return,
+            (Opcode::TlsAddress | Opcode::Restrict, _) => {
+                Some(Inst::Move { to: results[0].reg, from: operands[0].reg })
+            }
             (Opcode::Load, Attr::Access(access)) => {
                 transfer(results[0], operands[0], access.align, [Inst::Load8, Inst::Load16, Inst::Load32, Inst::Load64])
             }

@@ -5,7 +5,21 @@ mod regions;
 pub use regions::lower_regions;
 
 use crate::dialect::Folded;
-use crate::{Attr, Builder, Entity, Function, Op};
+use crate::{Attr, Builder, Entity, Function, Op, Opcode};
+
+/// Replaces `op` by its value if it only informs or questions the optimizer, and says whether it did.
+///
+/// Those are `is.constant`, `scope` and `restrict`. Lower a `scope` only together with its `restrict`s.
+pub fn lower_hint(func: &mut Function, op: Op) -> bool {
+    let value = match func.opcode(op) {
+        Opcode::IsConstant => func.bool(func.as_bits(func.operand(op, 0)).is_some()),
+        Opcode::Scope => func.zero(func.ty(func.result(op))),
+        Opcode::Restrict => func.operand(op, 0),
+        _ => return false,
+    };
+    func.replace_op(op, value);
+    true
+}
 
 /// Replaces every operation of a dialect by what it folds to or else its lowering, and says whether there were any.
 ///

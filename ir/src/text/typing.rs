@@ -61,12 +61,12 @@ pub(super) fn role(func: &Function, op: Op, index: usize) -> Role {
         (Condition, _) => owner().and_then(|owner| like(func.results(owner).get(index - 1))),
         (MemSet, 1) => Some(Type::I8),
         (ReturnAddress | FrameAddress, _) => Some(Type::I32),
-        (PtrAdd | ExtractElement | ProfCount | ProfTrips | ProfValue, 1)
-        | (InsertElement | MemCpy | MemMove | MemSet, 2)
+        (PtrAdd | ExtractElement | ProfCount | ProfTrips | ProfValue | Restrict, 1)
+        | (InsertElement | MemCpy | MemMove | MemSet | Restrict, 2)
         | (DynamicAlloca | IntToPtr, _) => Some(Type::I64),
         (Store | MaskedStore | MemCpy | MemMove, 1)
         | (PtrAdd | Load | MaskedLoad | MemCpy | MemMove | MemSet | AtomicRmw | CmpXchg | Prefetch | Call, 0)
-        | (StackRestore | VaStart | ProfCount | ProfTrips | ProfValue, 0) => Some(Type::PTR),
+        | (Restrict | StackRestore | VaStart | ProfCount | ProfTrips | ProfValue, 0) => Some(Type::PTR),
         _ => None,
     };
     fixed.map_or(Role::Free, Role::Fixed)

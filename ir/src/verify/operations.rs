@@ -191,6 +191,9 @@ impl Checker<'_> {
                 self.has_type(&[condition, ty, ty], &[ty])
             }
             (Freeze, _) => self.has_type(&[self.operand(0)?], &[self.operand(0)?]),
+            (IsConstant, _) => self.has_type(&[self.operand(0)?], &[I1]),
+            (Scope, _) => self.has_type(&[], &[I64]),
+            (Restrict, _) => self.has_type(&[PTR, I64, I64], &[PTR]),
             (PtrAdd, _) => self.has_type(&[PTR, I64], &[PTR]),
             (Splat | ExtractElement | InsertElement | ShuffleVector | Reduce | MaskedLoad | MaskedStore, _) => {
                 self.on_vectors()

@@ -27,6 +27,9 @@ impl Body<'_, '_> {
             (Add | Sub | Mul | UDiv | SDiv | URem | SRem | And | Or | Xor | Shl | LShr | AShr, _, [left, right])
             | (FAdd | FSub | FMul | FDiv | FRem, _, [left, right]) => format!("{opcode}{flags} {left}, {}", right.text),
             (FNeg | Freeze, _, [operand]) => format!("{opcode}{flags} {operand}"),
+            (IsConstant, ..) => "freeze i1 false".to_owned(),
+            (Scope, ..) => "freeze i64 0".to_owned(),
+            (Restrict, _, [address, ..]) => format!("getelementptr i8, {address}, i64 0"),
             (Guard, _, [checks]) => format!("freeze {checks}"),
             (_, Attr::IntPredicate(predicate), [left, right]) => format!("icmp {predicate} {left}, {}", right.text),
             (_, Attr::FloatPredicate(predicate), [left, right]) => {

@@ -122,7 +122,8 @@ impl<'s> Reader<'s> {
             self.widened_tables.insert(name.clone());
         }
         let initializer = contents.map(|contents| self.initializer(&name, &ty, &contents)).transpose()?;
-        let variable = Variable { size: ty.size(), constant, thread_local: prefix.thread_local, initializer };
+        let variable =
+            Variable { size: ty.size(), constant, thread_local: prefix.thread_local, unaliased: false, initializer };
         let mut symbol = prefix.symbol(name, SymbolKind::Variable(variable));
         (symbol.section, symbol.align) = (section, align);
         self.add_symbol(symbol, !prefix.is_declaration)

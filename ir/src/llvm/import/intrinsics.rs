@@ -253,7 +253,7 @@ impl Body<'_, '_> {
                 let probability = f64::from_bits(self.builder.func.as_bits(probability)? as u64).clamp(0.0, 1.0);
                 self.expect(value, expected, [probability, 1.0 - probability].map(|share| (share * 1e6) as u64 + 1))
             }
-            ("is.constant", [value]) => self.builder.func.bool(self.builder.func.as_bits(*value).is_some()),
+            ("is.constant", [value]) => self.builder.value(Opcode::IsConstant, Attr::None, &[*value], Type::I1),
             ("objectsize", &[_, wants_minimum, ..]) => self.builder.int(ty, i64::from(self.is_set(wants_minimum)) - 1),
             ("annotation" | "ptr.annotation" | "launder.invariant.group" | "strip.invariant.group", [value, ..]) => {
                 *value

@@ -137,7 +137,8 @@ impl<'t> Items<'t> {
             (size, length) => size.or(length).unwrap_or(0),
         };
         let (constant, thread_local) = (settings.has("constant"), settings.has("thread_local"));
-        let kind = SymbolKind::Variable(Variable { size, constant, thread_local, initializer });
+        let unaliased = settings.has("unaliased");
+        let kind = SymbolKind::Variable(Variable { size, constant, thread_local, unaliased, initializer });
         self.declare(node, kind, settings, "a variable").map(drop)
     }
 

@@ -153,6 +153,9 @@ impl<'t> Written<'t> {
             (PtrAdd | Alloca | DynamicAlloca | StackSave | TlsAddress | ReturnAddress | FrameAddress, ..) => {
                 Typing::Known(Type::PTR)
             }
+            (Restrict, ..) => Typing::Known(Type::PTR),
+            (Scope, ..) => Typing::Known(Type::I64),
+            (IsConstant, ..) => Typing::Known(Type::I1),
             (_, Shape::Compare | Shape::Overflow, _) => derived(Derivation::Mask),
             (ExtractElement | Reduce, ..) => derived(Derivation::Lane),
             (_, _, Attr::Shuffle(lanes)) => derived(Derivation::Lanes(lanes.len() as u32)),

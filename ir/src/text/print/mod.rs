@@ -106,6 +106,7 @@ fn symbol_words(symbol: &Symbol) -> impl Display {
             (symbol.used, "used"),
             (data.is_some_and(|data| data.constant), "constant"),
             (data.is_some_and(|data| data.thread_local), "thread_local"),
+            (data.is_some_and(|data| data.unaliased), "unaliased"),
         ];
         let words = words.into_iter().filter_map(|(is_set, word)| is_set.then_some(word));
         words.chain(symbol.function_attrs().names()).try_for_each(|word| write!(f, " {word}"))?;

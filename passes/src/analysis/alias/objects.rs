@@ -35,7 +35,7 @@ pub(super) fn objects(func: &Function, symbols: &SymbolTable, root: &Root) -> Ob
     while let Some(&pointer) = sources.get(next) {
         next += 1;
         let inputs = match func.def_op(pointer).map(|op| (func.opcode(op), func.operands(op))) {
-            Some((Opcode::PtrAdd | Opcode::Freeze | Opcode::TlsAddress, operands)) => &operands[..1],
+            Some((Opcode::PtrAdd | Opcode::Freeze | Opcode::Restrict | Opcode::TlsAddress, operands)) => &operands[..1],
             Some((Opcode::Select, operands)) => &operands[1..],
             Some((Opcode::Phi, operands)) => operands,
             _ => {
@@ -121,7 +121,7 @@ pub(crate) fn derived_uses(func: &Function, pointer: Value) -> Option<Vec<Use>> 
     while let Some(pointer) = pending.pop() {
         for &used in func.uses(pointer) {
             match func.opcode(used.op) {
-                Opcode::PtrAdd | Opcode::Freeze => pending.push(func.result(used.op)),
+                Opcode::PtrAdd | Opcode::Freeze | Opcode::Restrict => pending.push(func.result(used.op)),
                 Opcode::Phi | Opcode::Select if merges.contains(&used.op) => {}
                 Opcode::Phi | Opcode::Select if merges.len() == MAX_MERGES => return None,
                 Opcode::Phi | Opcode::Select => {

@@ -46,6 +46,8 @@ impl Rules<'_> {
         match opcode {
             Phi => return only_input(&self, op).map(Outcome::Value),
             Load | Store => return None,
+            // Not by folding, which would also answer for each input of a phi.
+            IsConstant => return self.as_bits(self.operand(op, 0)).map(|_| Outcome::Value(self.number(1))),
             MemCpy | MemMove | MemSet => return self.block_operation(),
             Call => return self.library_call(),
             Dialect => return self.dialect_fold().map(Outcome::Value),
