@@ -228,6 +228,8 @@ opcodes! {
     ProfCount "prof.count" Other PINNED [PLAIN] "`counter: ptr, amount: i64`: adds to a 64-bit counter.",
     ProfTrips "prof.trips" Other PINNED [PLAIN] "`counters: ptr, count: i64`: records a loop's count, by an `Attr::Sections`.",
     ProfValue "prof.value" Other PINNED [PLAIN] "`counters: ptr, value: i64`: records a value among the most common ones.",
+    ProfFirst "prof.first" Other PINNED [PLAIN] "`stamp: ptr, clock: ptr`: if the 64-bit stamp is zero, adds one to the clock and copies it there.",
+    ProfTrace "prof.trace" Other PINNED [PLAIN] "`word: i64`: appends to the trace of the run.",
 
     For "for" Other ANY [PLAIN] "`lower, upper, step, initial...`. One region, with arguments `index, carried...`, that yields the next carried values. It runs for each signed `lower + n * step` below `upper`; `step` is positive. The results are the last carried values.",
     While "while" Other ANY [PLAIN] "`initial...`. The first region takes the carried values and ends in `condition`, whose values go to the second region or become the results. The second yields the next carried values.",

@@ -111,12 +111,13 @@ impl<'a> Cloner<'a> {
         let results = SmallVec::<[Value; 2]>::from_slice(from.results(op));
         let types: SmallVec<[Type; 2]> = results.iter().map(|&result| from.ty(result)).collect();
         let (opcode, attr, flags, loc) = (from.opcode(op), from.attr(op).clone(), from.flags(op), from.loc(op));
-        let profile = from.value_profile(op).cloned();
+        let (profile, paths) = (from.value_profile(op).cloned(), from.branch_paths(op).cloned());
         let copy = self.into.insert_op(at, opcode, attr, &[], &types);
         let loc = self.loc(loc);
         self.into.set_flags(copy, flags);
         self.into.set_loc(copy, loc);
         self.into.set_value_profile(copy, profile);
+        self.into.set_branch_paths(copy, paths);
         for (index, &result) in results.iter().enumerate() {
             self.pair_values(result, self.into.results(copy)[index]);
         }

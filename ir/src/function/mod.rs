@@ -45,6 +45,7 @@ pub struct Function {
     name: Name,
     signature: Signature,
     entry_count: Option<u64>,
+    first_run: Option<u64>,
     origins: Vec<Origin>,
     ops: Arena<Op, OpData>,
     blocks: Arena<Block, BlockData>,
@@ -65,6 +66,7 @@ impl Function {
             name,
             signature,
             entry_count: None,
+            first_run: None,
             origins: Vec::new(),
             ops: Arena::new(),
             blocks: Arena::new(),
@@ -118,6 +120,16 @@ impl Function {
     pub fn set_entry_count(&mut self, count: Option<u64>) {
         self.revision.profile += 1;
         self.entry_count = count;
+    }
+
+    /// Its place among the program's functions in the order in which training first called them, from one.
+    pub fn first_run(&self) -> Option<u64> {
+        self.first_run
+    }
+
+    /// Records its place in the order of first calls.
+    pub fn set_first_run(&mut self, place: Option<u64>) {
+        self.first_run = place;
     }
 
     /// The source functions that its locations are relative to. The first is its own.

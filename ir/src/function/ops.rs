@@ -3,7 +3,7 @@
 use super::edges::Successor;
 use super::values::Source;
 use super::{Function, InsertPoint};
-use crate::profile::ValueProfile;
+use crate::profile::{BranchPaths, ValueProfile};
 use crate::{
     Access, Attr, Block, CallSite, Effects, Flags, FunctionAttrs, IntPredicate, Loc, Name, Op, Opcode, Region,
     SymbolTable, Type, Value,
@@ -36,6 +36,7 @@ pub(super) struct Extra {
     pub(super) successors: SmallVec<[Successor; 2]>,
     pub(super) regions: SmallVec<[Region; 2]>,
     value_profile: Option<Arc<ValueProfile>>,
+    paths: Option<Arc<BranchPaths>>,
 }
 
 impl OpData {
@@ -221,6 +222,19 @@ impl Function {
     pub fn set_value_profile(&mut self, op: Op, profile: Option<Arc<ValueProfile>>) {
         if profile.is_some() || self.ops[op].extra.is_some() {
             self.ops[op].extra_mut().value_profile = profile;
+        }
+    }
+
+    /// The hot paths through the terminator `op`. They lapse when it gains or loses an edge.
+    pub fn branch_paths(&self, op: Op) -> Option<&Arc<BranchPaths>> {
+        let extra = self.ops[op].extra.as_ref()?;
+        extra.paths.as_ref().filter(|paths| paths.edges.len() == extra.successors.len())
+    }
+
+    /// Changes the hot paths through the terminator `op`.
+    pub fn set_branch_paths(&mut self, op: Op, paths: Option<Arc<BranchPaths>>) {
+        if paths.is_some() || self.ops[op].extra.is_some() {
+            self.ops[op].extra_mut().paths = paths;
         }
     }
 

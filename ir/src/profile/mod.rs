@@ -1,14 +1,18 @@
-//! Profile data: trip-count histograms, value profiles, and the `.hprof` files that hold them.
+//! Profile data: trip-count histograms, value profiles, paths, and the `.hprof` files that hold them.
 
 mod format;
 mod histogram;
+mod paths;
 mod record;
 mod sections;
 mod values;
 
 pub use format::{CounterLayout, FormatError};
 pub use histogram::{Bucket, ExitTest, Histogram, Residues, Unrolled};
-pub use record::{BlockProfile, EdgeProfile, FunctionProfile, LoopCounts, LoopProfile, Profile, SiteProfile, Trips};
+pub use paths::{BranchPaths, Grammar, Item, Path, PathNumbering, PathProfile, PathStart, PathStorage};
+pub use record::{
+    BlockProfile, CallProfile, EdgeProfile, FunctionProfile, LoopCounts, LoopProfile, Profile, SiteProfile, Trips,
+};
 pub use sections::Sections;
 pub use values::ValueProfile;
 

@@ -1,6 +1,6 @@
 //! What training recorded, in a form that needs no program to be read.
 
-use super::{Histogram, Sections, ValueProfile};
+use super::{Grammar, Histogram, PathProfile, Sections, ValueProfile};
 use crate::Name;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
@@ -11,6 +11,8 @@ use indexmap::map::Entry;
 pub struct Profile {
     /// The functions. A name recurs if several units, or several builds of one, define it.
     pub functions: Vec<FunctionProfile>,
+    /// The whole-program path of each run that was traced.
+    pub traces: Vec<Grammar>,
 }
 
 /// One function as it was when it was instrumented, with its counts.
@@ -35,6 +37,10 @@ pub struct FunctionProfile {
     pub loops: Vec<LoopProfile>,
     /// The places where values were recorded.
     pub sites: Vec<SiteProfile>,
+    /// Its place among the functions of the program in the order of their first calls, from one. Zero if unknown.
+    pub first_run: u64,
+    /// The counts of its paths, if they were recorded.
+    pub paths: Option<PathProfile>,
 }
 
 /// One block of a [`FunctionProfile`].
@@ -47,6 +53,28 @@ pub struct BlockProfile {
     pub is_open: bool,
     /// The edges that leave it, in the terminator's order.
     pub edges: Vec<EdgeProfile>,
+    /// Whether paths end on entering it, and new ones start on its edges.
+    pub ends_paths: bool,
+    /// Its operations other than phis. This and the fields below are zero or empty in a profile of version 1.
+    pub instructions: u32,
+    /// A hash of its opcodes and callees, in which lines play no part.
+    pub fingerprint: u32,
+    /// The lines of its operations within the function's file, in order and each once.
+    pub lines: Vec<u32>,
+    /// Its calls, in order.
+    pub calls: Vec<CallProfile>,
+}
+
+/// One call in a [`BlockProfile`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CallProfile {
+    /// The function that it calls; empty if the call is indirect.
+    pub callee: Name,
+    /// Its line.
+    pub line: u32,
+    /// For an indirect call, the number of the site whose values are the [keys](FunctionProfile::key) of its targets.
+    pub site: Option<u32>,
 }
 
 /// One edge of a [`FunctionProfile`].
@@ -114,7 +142,12 @@ impl Profile {
     /// Adds up profiles. Functions that are not the same code in the same unit stay apart.
     pub fn sum(profiles: impl IntoIterator<Item = Self>) -> Self {
         let mut sums = IndexMap::<_, Vec<FunctionProfile>>::new();
-        for function in profiles.into_iter().flat_map(|profile| profile.functions) {
+        let mut traces = Vec::new();
+        let functions = profiles.into_iter().flat_map(|profile| {
+            traces.extend(profile.traces);
+            profile.functions
+        });
+        for function in functions {
             match sums.entry((function.unit.clone(), function.name.clone())) {
                 Entry::Vacant(vacant) => drop(vacant.insert(vec![function])),
                 Entry::Occupied(mut builds) => match builds.get_mut().iter_mut().find(|sum| sum.can_add(&function)) {
@@ -123,11 +156,50 @@ impl Profile {
                 },
             }
         }
-        Self { functions: sums.into_values().flatten().collect() }
+        Self { functions: sums.into_values().flatten().collect(), traces }
+    }
+
+    /// Multiplies every count by `weight`, to the nearest whole number. A positive weight keeps a count above zero.
+    pub fn scale(&mut self, weight: f64) {
+        let scale = |count: &mut u64| {
+            *count = match weight.fract() == 0.0 {
+                true => count.saturating_mul(weight as u64),
+                false => ((*count as f64 * weight).round() as u64).max((*count).min(1)),
+            }
+        };
+        for function in &mut self.functions {
+            scale(&mut function.entries);
+            function.blocks.iter_mut().flat_map(|block| &mut block.edges).for_each(|edge| scale(&mut edge.count));
+            for lp in &mut function.loops {
+                if let Trips::Counted(_, counters) = &mut lp.trips {
+                    counters.iter_mut().for_each(scale);
+                }
+            }
+            // The total and the counts have the even places.
+            function.sites.iter_mut().flat_map(|site| site.counters.iter_mut().step_by(2)).for_each(scale);
+            if let Some(paths) = &mut function.paths {
+                paths.counts.iter_mut().map(|entry| &mut entry.1).chain([&mut paths.lost]).for_each(scale);
+                paths.counts.retain(|entry| entry.1 != 0);
+            }
+        }
     }
 }
 
 impl FunctionProfile {
+    /// What stands for it as the target of a call: a hash of its name, and of its unit if it is local. Never zero.
+    pub fn key(&self) -> u64 {
+        let unit = if self.is_local { self.unit.as_bytes() } else { &[] };
+        fnv(self.name.bytes().chain([0]).chain(unit.iter().copied())).max(1)
+    }
+
+    /// What is added to the numbers of its paths in a trace: a hash below 2^63 of its key and its numbering.
+    pub fn trace_base(&self) -> u64 {
+        let shape = self.blocks.iter().flat_map(|block| {
+            block.edges.iter().map(|edge| edge.target).chain([u32::MAX - u32::from(block.ends_paths)])
+        });
+        fnv(shape.flat_map(u32::to_le_bytes).chain(self.key().to_le_bytes())) >> 1
+    }
+
     /// Whether both have the same control-flow graph.
     pub fn has_shape_of(&self, other: &Self) -> bool {
         pairwise(&self.blocks, &other.blocks, |ours, theirs| {
@@ -171,12 +243,17 @@ impl FunctionProfile {
             (Trips::Counted(ours, _), Trips::Counted(theirs, _)) => ours == theirs,
             (ours, theirs) => ours == theirs,
         };
-        self.has_shape_of(other) && self.has_sites_of(other) && pairwise(&self.loops, &other.loops, counted_alike)
+        self.has_paths_of(other) && self.has_sites_of(other) && pairwise(&self.loops, &other.loops, counted_alike)
     }
 
     fn add(&mut self, other: &Self) {
         let add = |sum: &mut u64, more: u64| *sum = sum.saturating_add(more);
         add(&mut self.entries, other.entries);
+        self.first_run = [self.first_run, other.first_run].into_iter().filter(|&place| place != 0).min().unwrap_or(0);
+        if let (Some(ours), Some(theirs)) = (&mut self.paths, &other.paths) {
+            ours.add(theirs.counts.iter().copied());
+            add(&mut ours.lost, theirs.lost);
+        }
         for (ours, theirs) in self.blocks.iter_mut().zip(&other.blocks) {
             ours.edges.iter_mut().zip(&theirs.edges).for_each(|(ours, theirs)| add(&mut ours.count, theirs.count));
         }
@@ -198,7 +275,17 @@ impl EdgeProfile {
     }
 }
 
+impl CallProfile {
+    /// A call without a site.
+    pub fn new(callee: Name, line: u32) -> Self {
+        Self { callee, line, site: None }
+    }
+}
+
 impl SiteProfile {
+    /// The kind whose values are the [keys](FunctionProfile::key) of functions, or zero for one without a profile.
+    pub const TARGET: &str = "target";
+
     /// A site that has seen no value.
     pub fn new(kind: Name, block: u32, line: u32) -> Self {
         Self { kind, block, line, ..Self::default() }
@@ -216,6 +303,11 @@ impl LoopProfile {
         let Trips::Counted(sections, counters) = &self.trips else { return None };
         Histogram::from_counters(*sections, counters)
     }
+}
+
+/// FNV-1a, which unlike the standard library's hash stays the same between releases.
+fn fnv(bytes: impl Iterator<Item = u8>) -> u64 {
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
 fn pairwise<T>(left: &[T], right: &[T], agree: impl Fn(&T, &T) -> bool) -> bool {

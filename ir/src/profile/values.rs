@@ -1,11 +1,15 @@
 //! The most common values seen at one operation.
 
+use crate::Name;
+
 /// How often an operation saw each of its most common values. Which value is meant depends on the operation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ValueProfile {
     /// Values, each with a lower bound of how often it was seen, most frequent first.
     pub common: Vec<(i64, u64)>,
+    /// The same for the functions that an indirect call went to. The module need not know their names.
+    pub targets: Vec<(Name, u64)>,
     /// How many values were seen in all.
     pub total: u64,
 }
@@ -21,9 +25,16 @@ impl ValueProfile {
     ///
     /// This is Misra and Gries's summary: a value that finds no slot cancels one sighting of each that
     /// has one. So a count is never too high, and too low by at most the total over `SLOTS + 1`.
+    /// A value that overtakes the one in the first slot changes places with it, since native code tries that slot inline.
     pub fn record(counters: &mut [u64], value: i64) {
         counters[0] = counters[0].wrapping_add(1);
         add_sightings(&mut counters[1..Self::COUNTERS], value as u64, 1);
+        let (slots, _) = counters[1..Self::COUNTERS].as_chunks_mut::<2>();
+        if let Some(own) =
+            slots.iter().position(|slot| slot[0] == value as u64).filter(|&own| slots[own][1] > slots[0][1])
+        {
+            slots.swap(0, own);
+        }
     }
 
     /// Adds the counters of another run, with the same bound on the error.
@@ -43,7 +54,13 @@ impl ValueProfile {
     /// A profile of `total` observations.
     pub fn new(mut common: Vec<(i64, u64)>, total: u64) -> Self {
         common.sort_by_key(|&(value, count)| (std::cmp::Reverse(count), value));
-        Self { common, total }
+        Self { common, targets: Vec::new(), total }
+    }
+
+    /// A profile of `total` indirect calls.
+    pub fn of_targets(mut targets: Vec<(Name, u64)>, total: u64) -> Self {
+        targets.sort_by(|first, second| second.1.cmp(&first.1).then_with(|| first.0.cmp(&second.0)));
+        Self { common: Vec::new(), targets, total }
     }
 
     /// The share of the observations that saw `value`, from 0 to 1.

@@ -63,10 +63,11 @@ pub(super) fn role(func: &Function, op: Op, index: usize) -> Role {
         (ReturnAddress | FrameAddress, _) => Some(Type::I32),
         (PtrAdd | ExtractElement | ProfCount | ProfTrips | ProfValue | Restrict, 1)
         | (InsertElement | MemCpy | MemMove | MemSet | Restrict, 2)
-        | (DynamicAlloca | IntToPtr, _) => Some(Type::I64),
+        | (DynamicAlloca | IntToPtr | ProfTrace, _) => Some(Type::I64),
         (Store | MaskedStore | MemCpy | MemMove, 1)
         | (PtrAdd | Load | MaskedLoad | MemCpy | MemMove | MemSet | AtomicRmw | CmpXchg | Prefetch | Call, 0)
-        | (Restrict | StackRestore | VaStart | ProfCount | ProfTrips | ProfValue, 0) => Some(Type::PTR),
+        | (Restrict | StackRestore | VaStart | ProfCount | ProfTrips | ProfValue, 0)
+        | (ProfFirst, _) => Some(Type::PTR),
         _ => None,
     };
     fixed.map_or(Role::Free, Role::Fixed)

@@ -240,6 +240,8 @@ impl Checker<'_> {
                 self.require(func.as_bits(func.operand(op, 0)).is_some(), "needs a constant depth")
             }
             (ProfCount | ProfTrips | ProfValue, _) => self.has_type(&[PTR, I64], &[]),
+            (ProfFirst, _) => self.has_type(&[PTR, PTR], &[]),
+            (ProfTrace, _) => self.has_type(&[I64], &[]),
             (For | While | If, _) => self.structured(),
             (_, Attr::Call(site)) => self.call(site),
             (_, Attr::Dialect(dialect)) => (dialect.definition.verify(func, op))

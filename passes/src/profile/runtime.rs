@@ -31,9 +31,10 @@ pub fn link_runtime(module: &mut Module, directory: &[u8], file_name: &[u8]) -> 
     let profile = is_whole.then(|| Profile::from_run(&description, &vec![0; counters as usize]).ok()).flatten();
     let profile =
         profile.ok_or_else(|| Diagnostic::new(format!("@{DESCRIPTION} does not describe @{COUNTERS}"), None))?;
-    let sums = counters - 8 * CounterLayout::of(&profile.functions).values as u64;
+    let layout = CounterLayout::of(&profile.functions);
+    let sums = counters - 8 * (layout.values + layout.first_runs) as u64;
 
-    let sizes = [description.len() as u64, sums, counters];
+    let sizes = [description.len() as u64, sums, counters, sums + 8 * layout.values as u64];
     define(&mut module.symbols, "__hopt_sizes", constant(sizes.map(u64::to_le_bytes).concat()));
     define(&mut module.symbols, "__hopt_file", constant([file_name, b"\0"].concat()));
     define(&mut module.symbols, "__hopt_temporary", constant([b".", file_name, b".new\0"].concat()));

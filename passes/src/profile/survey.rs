@@ -4,8 +4,9 @@ use super::sites::{self, Site};
 use crate::analysis::scev::Scev;
 use crate::loops::form;
 use hopt_ir::analysis::{Dominators, Loops};
-use hopt_ir::profile::{BlockProfile, EdgeProfile, FunctionProfile, LoopProfile, SiteProfile, Trips};
-use hopt_ir::{Block, Effects, EntityMap, Function, Linkage, Loc, LoopOrigin, Name, SymbolTable};
+use hopt_ir::profile::{BlockProfile, CallProfile, EdgeProfile, FunctionProfile, LoopProfile, SiteProfile, Trips};
+use hopt_ir::{Block, Effects, EntityMap, Function, Linkage, Loc, LoopOrigin, Name, Opcode, SymbolTable};
+use rustc_hash::FxHashSet;
 
 /// A function in CFG form, analysed for profiling.
 pub(super) struct Survey {
@@ -33,7 +34,7 @@ impl Survey {
         let line = |loc: Loc| func.position(loc).map_or(0, |position| position.line);
         let mut shape = identify(func, symbols, unit);
         for &block in &blocks {
-            let mut described = BlockProfile::default();
+            let mut described = describe_contents(func, block, &shape.file);
             described.line = line(func.loc(func.terminator(block)));
             described.is_open = is_open(func, symbols, block);
             described.edges = func.successors(block).map(|target| EdgeProfile::to(numbers[target])).collect();
@@ -76,6 +77,29 @@ fn identify(func: &Function, symbols: &SymbolTable, unit: &Name) -> FunctionProf
         (shape.file, shape.line) = (origin.file.clone(), origin.line);
     }
     shape
+}
+
+/// What a reader of the profile needs to know of the block's operations. Lines are those of `file`.
+fn describe_contents(func: &Function, block: Block, file: &Name) -> BlockProfile {
+    let mut described = BlockProfile::default();
+    let mut seen = FxHashSet::default();
+    // FNV-1a, which stays the same between releases.
+    let hash = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x100_0193);
+    described.fingerprint = 0x811c_9dc5;
+    for op in func.ops(block).filter(|&op| !func.is_phi(op)) {
+        let position = func.position(func.loc(op)).filter(|position| position.file == *file);
+        let line = position.map_or(0, |position| position.line);
+        let callee = func.callee(op).cloned().unwrap_or_default();
+        described.instructions += 1;
+        described.fingerprint = func.opcode(op).name().bytes().chain(callee.bytes()).fold(described.fingerprint, hash);
+        if line != 0 && seen.insert(line) {
+            described.lines.push(line);
+        }
+        if func.opcode(op) == Opcode::Call {
+            described.calls.push(CallProfile::new(callee, line));
+        }
+    }
+    described
 }
 
 /// Whether the block has a fake edge to the outside. One serves all its calls, whether they return never or twice.

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::Name;
-use crate::profile::{BlockProfile, EdgeProfile, LoopProfile, Sections, SiteProfile};
+use crate::profile::{BlockProfile, CallProfile, EdgeProfile, LoopProfile, Sections, SiteProfile};
 
 type Result<T> = std::result::Result<T, FormatError>;
 
@@ -18,35 +18,41 @@ impl Profile {
 
     /// Reads the bytes of a `.hprof` file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let mut file = check_envelope(bytes)?;
-        let (mut descriptions, mut counters) = (Vec::new(), None);
+        let (mut file, version) = check_envelope(bytes)?;
+        let (mut descriptions, mut traces, mut counters) = (Vec::new(), Vec::new(), None);
         while !file.is_done() {
             let (start, tag) = (file.offset, file.take(8)?);
             let length = file.word()?;
-            let payload = file.split(length)?;
+            let mut payload = file.split(length)?;
             file.take(length.wrapping_neg() % 8)?;
             if tag == FUNCTION_TAG {
                 descriptions.push(payload);
+            } else if tag == TRACE_TAG {
+                traces.push(payload.grammar()?);
             } else if tag == COUNTERS_TAG && counters.replace(payload).is_some() {
                 return Err(error(start, "a second section of counters"));
             }
         }
         let mut counters = counters.ok_or_else(|| error(file.offset, "the counters are missing"))?;
-        let functions = descriptions.iter_mut().map(|description| description.function(&mut counters));
+        let functions = descriptions.iter_mut().map(|description| description.function(&mut counters, version));
         let mut functions = functions.collect::<Result<Vec<_>>>()?;
         for counter in functions.iter_mut().flat_map(|function| &mut function.sites).flat_map(|site| &mut site.counters)
         {
             *counter = counters.word()?;
         }
+        for function in functions.iter_mut().filter(|_| version > 1) {
+            function.first_run = counters.word()?;
+        }
+        functions.iter_mut().try_for_each(|function| counters.path_table(function))?;
         if !counters.is_done() {
             return Err(error(counters.offset, "more counters than the functions need"));
         }
-        Ok(Self { functions })
+        Ok(Self { functions, traces })
     }
 }
 
-/// Checks the header and the checksum, and returns the sections between them.
-fn check_envelope(bytes: &[u8]) -> Result<Reader<'_>> {
+/// Checks the header and the checksum, and returns the sections between them, and the version.
+fn check_envelope(bytes: &[u8]) -> Result<(Reader<'_>, u64)> {
     if !bytes.starts_with(MAGIC) && !MAGIC.starts_with(bytes) {
         return Err(error(0, "not a profile of hopt's"));
     }
@@ -55,8 +61,11 @@ fn check_envelope(bytes: &[u8]) -> Result<Reader<'_>> {
     }
     let mut file = Reader { rest: &bytes[MAGIC.len()..], offset: MAGIC.len() };
     let version = file.word()?;
-    if version != VERSION {
-        return Err(error(MAGIC.len(), format!("the profile is of version {version}, and this hopt reads {VERSION}")));
+    if !(1..=VERSION).contains(&version) {
+        return Err(error(
+            MAGIC.len(),
+            format!("the profile is of version {version}, and this hopt reads 1 to {VERSION}"),
+        ));
     }
     let length = file.word()?;
     if length > bytes.len() as u64 {
@@ -70,7 +79,15 @@ fn check_envelope(bytes: &[u8]) -> Result<Reader<'_>> {
     if file.word()? != crc32fast::hash(&bytes[..end]).into() {
         return Err(error(end, "the profile is corrupt: its checksum does not match"));
     }
-    Ok(sections)
+    Ok((sections, version))
+}
+
+/// How many paths `function` has. Fails if it has a count for any other.
+fn check_paths(function: &FunctionProfile, offset: usize) -> Result<u64> {
+    let last = function.paths.as_ref().and_then(|paths| paths.counts.last());
+    let total = PathNumbering::new(function).map(|numbering| numbering.total());
+    let total = total.filter(|&total| last.is_none_or(|entry| entry.0 < total));
+    total.ok_or_else(|| error(offset, format!("the paths of {:?} do not fit its blocks", function.name)))
 }
 
 fn error(offset: usize, message: impl Into<String>) -> FormatError {
@@ -85,7 +102,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// Reads a function's section, and takes its sums from `counters`. Later versions may add to the section's end.
-    fn function(&mut self, counters: &mut Self) -> Result<FunctionProfile> {
+    fn function(&mut self, counters: &mut Self, version: u64) -> Result<FunctionProfile> {
         let start = self.offset;
         let mut function = FunctionProfile {
             name: self.text()?,
@@ -99,12 +116,17 @@ impl<'a> Reader<'a> {
                 Ok(LoopProfile { header: this.small()?, line: this.small()?, trips: this.trips(counters)? })
             })?,
             sites: self.list(Self::site)?,
+            ..FunctionProfile::default()
         };
         let targets = function.blocks.iter().flat_map(|block| &block.edges).map(|edge| edge.target);
         let headers = function.loops.iter().map(|lp| lp.header);
         let named = targets.chain(headers).chain(function.sites.iter().map(|site| site.block)).max();
         if named.unwrap_or(0) as usize >= function.blocks.len() {
             return Err(error(start, format!("{:?} refers to a block that it does not have", function.name)));
+        }
+        if version > 1 {
+            function.blocks.iter_mut().try_for_each(|block| self.contents(block, function.sites.len()))?;
+            self.paths(&mut function, counters)?;
         }
         if !flow::derive_counts(&mut function) {
             return Err(error(start, format!("the counters of {:?} do not determine its edges", function.name)));
@@ -119,7 +141,70 @@ impl<'a> Reader<'a> {
             let is_derived = code & 1 != 0;
             Ok(EdgeProfile { target: code >> 1, count: if is_derived { 0 } else { counters.word()? }, is_derived })
         })?;
-        Ok(BlockProfile { line, is_open, edges })
+        Ok(BlockProfile { line, is_open, edges, ..BlockProfile::default() })
+    }
+
+    fn contents(&mut self, block: &mut BlockProfile, sites: usize) -> Result<()> {
+        (block.ends_paths, block.instructions, block.fingerprint) = (self.number()? != 0, self.small()?, self.small()?);
+        block.lines = self.list(Self::small)?;
+        block.calls = self.list(|this| {
+            let call = CallProfile { callee: this.text()?, line: this.small()?, site: this.small()?.checked_sub(1) };
+            match call.site.is_some_and(|site| site as usize >= sites) {
+                true => Err(error(this.offset, "a call refers to a site that its function does not have")),
+                false => Ok(call),
+            }
+        })?;
+        Ok(())
+    }
+
+    /// Reads the counts of the paths, unless they are in a table.
+    fn paths(&mut self, function: &mut FunctionProfile, counters: &mut Self) -> Result<()> {
+        let start = self.offset;
+        let Some(place) = self.small()?.checked_sub(1) else { return Ok(()) };
+        let &storage = PATH_STORAGES.get(place as usize).ok_or_else(|| error(start, "unknown kind of path record"))?;
+        let paths = function.paths.insert(PathProfile::default());
+        match storage {
+            PathStorage::Table => paths.storage = storage,
+            PathStorage::Listed => {
+                paths.lost = self.number()?;
+                paths.add(self.list(|this| Ok((this.number()?, this.number()?)))?);
+            }
+            PathStorage::Array | PathStorage::ArrayForEdges => {
+                let numbers = 0..check_paths(function, start)?;
+                let counts = numbers.map(|number| Ok((number, counters.word()?))).collect::<Result<Vec<_>>>()?;
+                function.paths.get_or_insert_default().add(counts);
+            }
+        }
+        if storage == PathStorage::ArrayForEdges {
+            function.derive_edges_from_paths();
+        }
+        check_paths(function, start).map(drop)
+    }
+
+    fn path_table(&mut self, function: &mut FunctionProfile) -> Result<()> {
+        let Some(paths) = function.paths.as_mut().filter(|paths| paths.storage == PathStorage::Table) else {
+            return Ok(());
+        };
+        let (start, mut counts) = (self.offset, Vec::new());
+        for _ in 0..=PathProfile::TABLE_SLOTS {
+            match (self.word()?, self.word()?) {
+                (0, count) => paths.lost = paths.lost.saturating_add(count),
+                (key, count) => counts.push((key - 1, count)),
+            }
+        }
+        paths.add(counts);
+        paths.storage = PathStorage::Listed;
+        check_paths(function, start).map(drop)
+    }
+
+    fn grammar(&mut self) -> Result<Grammar> {
+        let (start, words) = (self.offset, self.list(Self::number)?);
+        let unknown = || error(start, "a trace has a rule that is too short, or refers to what it does not have");
+        let item = |this: &mut Self| match this.small()? {
+            code if code & 1 != 0 => Ok(Item::Rule(code >> 1)),
+            code => words.get(code as usize >> 1).map(|&word| Item::Word(word)).ok_or_else(unknown),
+        };
+        Grammar::new(self.list(|this| this.list(item))?).ok_or_else(unknown)
     }
 
     fn trips(&mut self, counters: &mut Self) -> Result<Trips> {

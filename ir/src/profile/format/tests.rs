@@ -1,8 +1,9 @@
 use super::*;
-use crate::profile::{BlockProfile, EdgeProfile, LoopProfile, Sections, SiteProfile};
+use crate::profile::{BlockProfile, CallProfile, EdgeProfile, LoopProfile, Sections, SiteProfile};
 use proptest::prelude::*;
 
 const VERSION_1: &[u8] = include_bytes!("version-1.hprof");
+const VERSION_2: &[u8] = include_bytes!("version-2.hprof");
 
 /// A function with one loop, called twice to run 3 and 20 iterations. Only the back edge has a counter.
 fn sample(derived: bool) -> Profile {
@@ -10,6 +11,7 @@ fn sample(derived: bool) -> Profile {
         line,
         is_open: edges.is_empty(),
         edges: edges.iter().map(|&(target, count, is_derived)| EdgeProfile { target, count, is_derived }).collect(),
+        ..BlockProfile::default()
     };
     let sections = Sections { linear: 4, exponential: 4, modulo: 2 };
     let trips = Trips::Counted(sections, vec![0, 0, 0, 1, 0, 0, 1, 0, 1, 1]);
@@ -28,8 +30,43 @@ fn sample(derived: bool) -> Profile {
         ],
         loops: vec![LoopProfile { header: 1, line: 202, trips }],
         sites: vec![SiteProfile { kind: "stride".into(), block: 2, line: 203, counters: [2, 4, 2, 0, 0, 0, 0, 0, 0] }],
+        ..FunctionProfile::default()
     };
-    Profile { functions: vec![function] }
+    Profile { functions: vec![function], traces: Vec::new() }
+}
+
+/// The same with all that version 2 adds.
+fn sample_with_paths(storage: PathStorage) -> Profile {
+    let mut profile = sample(false);
+    let function = &mut profile.functions[0];
+    function.first_run = 3;
+    function.paths = Some(PathProfile { counts: vec![(0, 2), (2, 21), (3, 2)], lost: 0, storage });
+    let body = &mut function.blocks[2];
+    (body.instructions, body.fingerprint, body.lines) = (5, 0xfeed, vec![203, 202]);
+    body.calls = vec![CallProfile::new("step".into(), 203), CallProfile { site: Some(0), ..CallProfile::default() }];
+    let again = Item::Word(function.trace_base() + 2);
+    profile.traces.extend(Grammar::new(vec![vec![again, again], vec![Item::Rule(0), Item::Rule(0), again]]));
+    profile
+}
+
+#[test]
+fn version_2_stays_readable() {
+    assert_eq!(Profile::from_bytes(VERSION_2), Ok(sample_with_paths(PathStorage::Listed)));
+}
+
+#[test]
+fn paths_read_the_same_however_they_are_stored() {
+    for storage in PATH_STORAGES {
+        let read = Profile::from_bytes(&sample_with_paths(storage).to_bytes());
+        assert_eq!(read, Ok(sample_with_paths(PathStorage::Listed)));
+    }
+}
+
+#[test]
+fn weights_scale_counts_and_leave_values() {
+    let (once, mut scaled) = (sample_with_paths(PathStorage::Listed), sample_with_paths(PathStorage::Listed));
+    scaled.scale(2.0);
+    assert_eq!(scaled.functions, Profile::sum([once.clone(), once]).functions);
 }
 
 /// Gives edited bytes a true length and checksum, so that the reader looks further.
@@ -95,8 +132,8 @@ fn only_the_same_code_adds_up() {
 proptest! {
     #![proptest_config(ProptestConfig { cases: 3000, ..crate::profile::seeded() })]
     #[test]
-    fn whatever_is_read_can_be_written(edits in prop::collection::vec((24..VERSION_1.len(), any::<u8>()), 1..4)) {
-        let mut bytes = VERSION_1.to_vec();
+    fn whatever_is_read_can_be_written(edits in prop::collection::vec((24..VERSION_2.len(), any::<u8>()), 1..4)) {
+        let mut bytes = VERSION_2.to_vec();
         edits.into_iter().for_each(|(position, byte)| bytes[position] = byte);
         if let Ok(profile) = Profile::from_bytes(&resealed(bytes)) {
             prop_assert_eq!(Profile::from_bytes(&profile.to_bytes()), Ok(profile));

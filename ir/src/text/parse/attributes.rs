@@ -2,7 +2,7 @@
 
 use super::literal::{self, alignment, number, string};
 use super::syntax::{Node, NodeExt, Parts, Place, Result, Rule};
-use crate::profile::{Bucket, Histogram, Residues, ValueProfile};
+use crate::profile::{BranchPaths, Bucket, Histogram, Residues, ValueProfile};
 use crate::{
     AliasTag, Function, Loc, LoopAttrs, LoopHints, LoopOrigin, Name, Origin, Param, ParamAttrs, Passing, TagStep, Type,
 };
@@ -174,12 +174,34 @@ pub(super) fn alias_tag(node: &Node<'_>) -> Result<AliasTag> {
 
 pub(super) fn value_profile(node: &Node<'_>) -> Result<ValueProfile> {
     let mut parts = expect(node, Rule::value_profile, "top<8: 90; of 100>")?;
-    let mut common: Vec<(i64, u64)> = Vec::new();
+    let (mut common, mut targets) = (Vec::<(i64, u64)>::new(), Vec::<(Name, u64)>::new());
     while let Some(mut sighting) = parts.optional(Rule::sighting).map(NodeExt::parts) {
-        common.push((number(&sighting.required())?, number(&sighting.required())?));
+        match sighting.optional(Rule::symbol) {
+            Some(target) => targets.push((Name::from(&*literal::name(&target)?), number(&sighting.required())?)),
+            None => common.push((number(&sighting.required())?, number(&sighting.required())?)),
+        }
     }
-    let listed = common.iter().fold(0u64, |sum, entry| sum.saturating_add(entry.1));
-    Ok(ValueProfile::new(common, parts.next().map_or(Ok(listed), |total| number(&total))?))
+    let counts = common.iter().map(|entry| entry.1).chain(targets.iter().map(|entry| entry.1));
+    let total = parts.next().map_or(Ok(counts.fold(0, u64::saturating_add)), |total| number(&total))?;
+    match (common.is_empty(), targets.is_empty()) {
+        (_, true) => Ok(ValueProfile::new(common, total)),
+        (true, _) => Ok(ValueProfile::of_targets(targets, total)),
+        _ => node.error("a value profile holds either numbers or functions"),
+    }
+}
+
+pub(super) fn branch_paths(node: &Node<'_>) -> Result<BranchPaths> {
+    let mut parts = expect(node, Rule::branch_paths, "of<@f, [0: 90, 2: 5], [1: 60]>")?;
+    let function = Name::from(&*literal::name(&parts.required())?);
+    let path = |sighting: Node<'_>| {
+        let mut parts = sighting.parts();
+        let label = parts.required();
+        if label.as_rule() != Rule::integer {
+            return label.error("a path is labelled by a number");
+        }
+        Ok((number(&label)?, number(&parts.required())?))
+    };
+    Ok(BranchPaths::new(function, parts.map(|edge| edge.parts().map(path).collect()).collect::<Result<_>>()?))
 }
 
 fn histogram(node: &Node<'_>) -> Result<Histogram> {

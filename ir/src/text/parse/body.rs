@@ -58,6 +58,7 @@ impl<'t, 'm> BodyReader<'t, 'm> {
         let (block, body) = (draft.func.entry(), draft.func.body());
         draft.func.locate(&origin, origin.line, 0);
         draft.func.set_entry_count(header.entry_count);
+        draft.func.set_first_run(header.first_run);
         draft.block_places[block] = header.start.place();
         for (index, spelling) in header.param_names.into_iter().enumerate() {
             spelling.map_or(Ok(()), |spelling| draft.name_value(body, spelling, draft.func.params()[index]))?;
@@ -139,6 +140,9 @@ impl<'t, 'm> BodyReader<'t, 'm> {
     pub(super) fn finish_op(&mut self, op: Op, mut attributes: Attributes<'t>, loc: Option<Node<'t>>) -> Result<()> {
         let func = &mut self.draft.func;
         func.set_value_profile(op, attributes.get("values", attributes::value_profile)?.map(Into::into));
+        if matches!(func.opcode(op), Opcode::Branch | Opcode::Switch) {
+            func.set_branch_paths(op, attributes.get("paths", attributes::branch_paths)?.map(Into::into));
+        }
         if let Some(node) = loc {
             let loc = attributes::location(func, &node)?;
             func.set_loc(op, loc);

@@ -17,6 +17,7 @@ pub(super) struct Header<'t> {
     /// The `%name` of each parameter that has one.
     pub(super) param_names: Vec<Option<&'t str>>,
     pub(super) entry_count: Option<u64>,
+    pub(super) first_run: Option<u64>,
     pub(super) source: Option<Origin>,
     pub(super) start: Cursor<'t>,
     /// Just after the opening brace.
@@ -120,8 +121,9 @@ impl<'t> Items<'t> {
             return self.declare(node, kind, settings, "a declaration").map(drop);
         }
         let (entry_count, source) = (settings.get("count", number)?, settings.get("source", attributes::origin)?);
+        let first_run = settings.get("first", number)?;
         let name = self.declare(node, kind, settings, "a function")?;
-        self.bodies.push(Header { name, signature, param_names, entry_count, source, start, body: *cursor });
+        self.bodies.push(Header { name, signature, param_names, entry_count, first_run, source, start, body: *cursor });
         cursor.skip_braces();
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The entries of the `{key = value, word}` lists on operations and loops.
 
-use super::literal::{Sigil, identifier, list, quoted, value_profile};
+use super::literal::{Sigil, branch_paths, identifier, list, quoted, value_profile};
 use crate::dialect::Literal;
 use crate::profile::Sections;
 use crate::text::defaults;
@@ -41,6 +41,8 @@ pub(super) fn of_op(func: &Function, op: Op) -> Vec<String> {
         entries.push(format!("weights = [{}]", list(func.edges_of(op).map(weight))));
     }
     entries.extend(func.value_profile(op).map(|profile| format!("values = {}", value_profile(profile))));
+    let paths = func.branch_paths(op).filter(|_| matches!(func.opcode(op), Opcode::Branch | Opcode::Switch));
+    entries.extend(paths.map(|paths| format!("paths = {}", branch_paths(paths))));
     entries
 }
 

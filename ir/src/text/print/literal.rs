@@ -1,6 +1,6 @@
 //! The spelling of names, strings, constants and profile data.
 
-use crate::profile::{Histogram, ValueProfile};
+use crate::profile::{BranchPaths, Histogram, ValueProfile};
 use crate::{Constant, Param, Passing, Scalar, Type, sign_extend};
 use rustc_apfloat::Float;
 use rustc_apfloat::ieee::X87DoubleExtended;
@@ -125,7 +125,15 @@ fn extended_decimal(bits: u128) -> Option<String> {
 
 pub(super) fn value_profile(profile: &ValueProfile) -> impl Display {
     let entry = |&(value, count): &(i64, u64)| format!("{value}: {count}");
-    fmt::from_fn(move |f| write!(f, "top<{}; of {}>", list(profile.common.iter().map(entry)), profile.total))
+    let targets = profile.targets.iter().map(|(name, count)| format!("{}: {count}", Sigil('@', name)));
+    let entries: Vec<String> = profile.common.iter().map(entry).chain(targets).collect();
+    fmt::from_fn(move |f| write!(f, "top<{}; of {}>", list(entries.iter()), profile.total))
+}
+
+pub(super) fn branch_paths(paths: &BranchPaths) -> impl Display {
+    let entry = |&(label, count): &(u32, u64)| format!("{label}: {count}");
+    let edge = move |paths: &Vec<(u32, u64)>| format!("[{}]", list(paths.iter().map(entry)));
+    fmt::from_fn(move |f| write!(f, "of<{}, {}>", Sigil('@', &paths.function), list(paths.edges.iter().map(edge))))
 }
 
 /// The form in `.hir`: `hist<1: 410, 64..127: ~10, 128..: 2; mod 2 [10, 412]>`, where `~` marks what is approximate.

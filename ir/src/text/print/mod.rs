@@ -79,6 +79,9 @@ fn function(f: &mut Formatter<'_>, func: &Function, symbols: Option<&SymbolTable
     if let Some(count) = func.entry_count() {
         write!(f, " count({count})")?;
     }
+    if let Some(place) = func.first_run() {
+        write!(f, " first({place})")?;
+    }
     if let Some(origin) = func.origins().first().filter(|origin| !origin.implicit) {
         write!(f, " source({}:{})", quoted(origin.file.as_str()), origin.line)?;
     }
