@@ -45,6 +45,6 @@ pub use name::Name;
 pub use opcode::{Effects, Opcode, Shape};
 pub use predicate::{FloatPredicate, IntPredicate};
 pub use signature::{FunctionAttrs, Param, ParamAttrs, Passing, Signature};
-pub use target::{Costs, Level, Target};
+pub use target::{Cache, Costs, Level, Target};
 pub use types::{Scalar, Type};
 pub use verify::{MAX_OBJECT_BYTES, MAX_REGION_DEPTH, verify, verify_function};

@@ -63,6 +63,24 @@ static COSTS: Costs = Costs {
     forwarding_stall: 19.0,
 };
 
+/// One level of the data caches.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Cache {
+    /// How much of it one core can count on.
+    pub bytes: u64,
+    /// The cycles that a line adds by missing it, in a walk that the prefetchers follow.
+    pub streamed_miss: f64,
+    /// The same in a walk with wide steps.
+    pub strided_miss: f64,
+}
+
+static CACHES: [Cache; 3] = [
+    Cache { bytes: 32 << 10, streamed_miss: 1.5, strided_miss: 3.0 },
+    Cache { bytes: 512 << 10, streamed_miss: 1.5, strided_miss: 5.0 },
+    Cache { bytes: 16 << 20, streamed_miss: 6.0, strided_miss: 20.0 },
+];
+
 /// The machine that code is optimized for.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -102,6 +120,16 @@ impl Target {
 
     /// The bytes in the largest cache that a core has to itself.
     pub fn private_cache_bytes(&self) -> u64 {
-        512 << 10
+        CACHES[1].bytes
+    }
+
+    /// The data caches, smallest first.
+    pub fn caches(&self) -> &[Cache] {
+        &CACHES
+    }
+
+    /// The bytes in a page of memory.
+    pub fn page_bytes(&self) -> u64 {
+        4096
     }
 }

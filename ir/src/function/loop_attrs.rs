@@ -58,6 +58,8 @@ flag_set! {
         FALLBACK = 7 "fallback",
         /// It runs the iterations that an unrolled or vector loop leaves over.
         REMAINDER = 8 "remainder",
+        /// Within one entry, no iteration touches bytes that another writes. Whatever adds accesses to it drops this.
+        INDEPENDENT = 15 "independent",
     }
 }
 

@@ -80,6 +80,17 @@ pub(crate) struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
+    /// For another driver. `stale` has a cell for each loop.
+    pub(crate) fn new(
+        lp: Loop,
+        loops: &'a Loops,
+        dominators: &'a Dominators,
+        frequencies: &'a Frequencies,
+        stale: &'a [Cell<bool>],
+    ) -> Self {
+        Self { lp, header: loops.header(lp), loops, dominators, frequencies, stale }
+    }
+
     /// The loop directly around this one, unless something in it has changed in this round.
     pub(crate) fn parent(&self) -> Option<Self> {
         self.loops.parent(self.lp).filter(|lp| !self.stale[lp.index()].get()).map(|lp| self.at(lp))

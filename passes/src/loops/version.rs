@@ -236,7 +236,7 @@ fn sharable_guard(func: &Function, site: Site<'_>, predicates: &[Predicate]) -> 
 }
 
 /// Those of `predicates` that are not known to hold on entry to the loop.
-fn unknown_among(func: &Function, site: Site<'_>, predicates: &[Predicate]) -> Verdict<Vec<Predicate>> {
+pub(crate) fn unknown_among(func: &Function, site: Site<'_>, predicates: &[Predicate]) -> Verdict<Vec<Predicate>> {
     let scev = site.scev(func);
     let (facts, checked) = (scev.entry_facts(site.lp), checked_alternatives(func, site, &scev));
     let mut unknown = Vec::new();

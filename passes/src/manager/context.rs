@@ -176,6 +176,22 @@ impl Context<'_> {
         })
     }
 
+    /// Runs `work`, which is about a copy of the function, with analyses of its own. Its remarks are kept if asked for.
+    pub(crate) fn on_copy<T>(&mut self, keep_remarks: bool, work: impl FnOnce(&mut Context<'_>) -> T) -> T {
+        let (cache, mut dropped) = (Cache::default(), Vec::new());
+        let ModuleContext { settings, step, .. } = self.shared;
+        let remarks = if keep_remarks { &mut *self.shared.remarks } else { &mut dropped };
+        work(&mut Context { symbols: self.symbols, cache: &cache, shared: ModuleContext { settings, step, remarks } })
+    }
+
+    /// Runs `work` and drops its remarks.
+    pub(crate) fn quietly<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let made = self.shared.remarks.len();
+        let result = work(self);
+        self.shared.remarks.truncate(made);
+        result
+    }
+
     /// The dominator tree.
     pub fn dominators(&self, func: &Function) -> Rc<Dominators> {
         self.analysis(func)

@@ -10,7 +10,7 @@ pub(super) fn raise(func: &mut Function, region: Region) {
     }
 }
 
-fn merge_successor(func: &mut Function, block: Block) -> bool {
+pub(super) fn merge_successor(func: &mut Function, block: Block) -> bool {
     let is_jump = func.opcode(func.terminator(block)) == Opcode::Jump;
     let next = func.successors(block).next().filter(|&next| is_jump && func.predecessors(next).len() == 1);
     next.inspect(|&next| func.merge_into_predecessor(next)).is_some()

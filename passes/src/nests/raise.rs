@@ -7,7 +7,7 @@ use super::conditionals;
 use crate::Context;
 use crate::analysis::scev::{Expander, Sign};
 use crate::loops::counted::advanced;
-use crate::loops::site::{Order, Site, Verdict, for_each_loop, require};
+use crate::loops::site::{Declined, Order, Site, Verdict, for_each_loop, require};
 use crate::scalar::dce::delete_dead_code;
 use hopt_ir::profile::ExitTest;
 use hopt_ir::{Attr, Block, Builder, Edge, Effects, Function, InsertPoint, Op, Opcode, Type, Value};
@@ -25,8 +25,18 @@ struct Raisable {
 }
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
+    raise_where(func, cx, |_| true);
+}
+
+/// Raises the loops whose headers are wanted, and returns each header with its `for`, outer loops first.
+pub(super) fn raise_where(
+    func: &mut Function,
+    cx: &mut Context<'_>,
+    wanted: impl Fn(Block) -> bool,
+) -> Vec<(Block, Op)> {
     let mut found = Vec::new();
     for_each_loop(func, cx, Order::OuterFirst, |func, site, cx| {
+        wanted(site.header).then_some(()).ok_or(Declined::SILENTLY)?;
         found.push(prepare(func, site, cx)?);
         Ok("raised to a `for`".to_owned())
     });
@@ -37,6 +47,12 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
     if !raised.is_empty() {
         delete_dead_code(func, cx.symbols);
     }
+    found.iter().map(|lp| lp.blocks[0]).zip(raised).collect()
+}
+
+/// Merges the straight code after `op` into its block, so that loops that follow each other share a block.
+pub(super) fn join_what_follows(func: &mut Function, op: Op) {
+    while conditionals::merge_successor(func, func.block_of(op)) {}
 }
 
 fn prepare(func: &mut Function, site: Site<'_>, cx: &Context<'_>) -> Verdict<Raisable> {

@@ -24,7 +24,7 @@ use super::scev::{Atom, Expr, Scev};
 use crate::loops::guard::Predicate;
 use domain::Domain;
 use hopt_ir::analysis::{Dominators, Loop, Loops};
-use hopt_ir::{Block, Effects, Function, Op, SymbolTable};
+use hopt_ir::{Block, Effects, Function, LoopHints, Op, SymbolTable};
 use std::rc::Rc;
 
 /// The work grows with the square of the accesses.
@@ -118,6 +118,11 @@ impl<'a> Nest<'a> {
         let mut dependence = Dependence { accesses, loops, relation, narrowed_if: None, independent_if: None };
         if let (Some(first), Some(second)) = (&first.reference, &second.reference) {
             pair::refine(self, [first, second], &mut dependence);
+        }
+        let hints = self.func.loop_attrs(self.loops.header(self.root)).map(|attrs| attrs.hints);
+        if hints.is_some_and(|hints| hints.contains(LoopHints::INDEPENDENT)) {
+            dependence.relation = dependence.relation.within_an_iteration();
+            dependence.narrowed_if = None;
         }
         (!dependence.arcs(&dependence.relation).is_empty()).then_some(dependence)
     }

@@ -82,6 +82,12 @@ impl Relation {
         self.vectors.iter().any(|vector| reaches(vector) && vector[level] != Directions::EQUAL)
     }
 
+    /// The pairs in one iteration of the outermost loop.
+    pub(super) fn within_an_iteration(&self) -> Self {
+        let kept = self.vectors.iter().filter(|vector| vector[0].contains(Directions::EQUAL));
+        Self::new(kept.map(|vector| [&[Directions::EQUAL], &vector[1..]].concat()).collect(), &self.distances)
+    }
+
     /// The same pairs, seen from the second access.
     pub(super) fn reversed(&self) -> Self {
         let vectors = self.vectors.iter().map(|vector| vector.iter().map(|directions| directions.reversed()).collect());

@@ -200,6 +200,22 @@ impl<'a> Scev<'a> {
             Opcode::SExt if view != Some(Sign::Unsigned) => operand(0, Some(Sign::Signed)),
             Opcode::ZExt if flags.contains(Flags::NNEG) => operand(0, Some(Sign::Signed)),
             Opcode::ZExt => operand(0, Some(Sign::Unsigned)),
+            _ if self.loops.op(self.scope).is_some() => self.bound_operation(op)?,
+            _ => return None,
+        })
+    }
+
+    /// Reads back the operations that the count of a raised loop was expanded to.
+    fn bound_operation(&self, op: Op) -> Option<Expr> {
+        let func = self.func;
+        (func.results(op).len() == 1 && func.ty(func.result(op)) == Type::I64).then_some(())?;
+        let operand = |index| self.seen_from(func.block_of(op), func.operand(op, index), None);
+        Some(match func.opcode(op) {
+            Opcode::SMax => operand(0).greater(Sign::Signed, operand(1)),
+            Opcode::UMax => operand(0).greater(Sign::Unsigned, operand(1)),
+            Opcode::SMin => operand(0).lesser(Sign::Signed, operand(1)),
+            Opcode::UMin => operand(0).lesser(Sign::Unsigned, operand(1)),
+            Opcode::UDiv if func.as_int(func.operand(op, 1))? > 0 => operand(0).quotient(operand(1)),
             _ => return None,
         })
     }
