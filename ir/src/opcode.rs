@@ -205,6 +205,8 @@ opcodes! {
     DynamicAlloca "alloca.dynamic" Other PINNED [PLAIN] "`bytes: i64`: grows the stack, aligned by an `Attr::Access`.",
     StackSave "stacksave" Other PINNED [PLAIN] "A `ptr` that marks the top of the stack.",
     StackRestore "stackrestore" Other ORDERED [PLAIN] "`mark`: frees what `alloca.dynamic` took since.",
+    LifetimeStart "lifetime.start" Other WRITES [PLAIN] "`slot`: its contents become arbitrary. A slot that has one may be accessed only from there to a `lifetime.end`. All of a slot's markers may be dropped together.",
+    LifetimeEnd "lifetime.end" Other WRITES [PLAIN] "`slot`: another slot may have its memory from here on.",
     Load "load" Other READS [VOLATILE] "`address`, with an `Attr::Access`.",
     Store "store" Other WRITES [VOLATILE] "`value, address`, with an `Attr::Access`.",
     MaskedLoad "masked.load" Other READS [PLAIN] "`address, mask`, with an `Attr::Access`. Lanes that are off are zero.",

@@ -9,13 +9,14 @@ mod division;
 mod memory;
 mod schedule;
 mod setjmp;
+mod slots;
 mod switch;
 
 pub(crate) use memory::is_inlined;
 
 use crate::compile::Context;
 use hopt_ir::analysis::{Dominators, Frequencies, Loops};
-use hopt_ir::{Block, Entity, Function, Opcode};
+use hopt_ir::{Block, Entity, Function, Op, Opcode};
 
 /// The control flow of a prepared function.
 pub(crate) struct Shape {
@@ -30,9 +31,19 @@ pub(crate) struct Shape {
 
 pub(crate) fn prepare(func: &mut Function, cx: Context) -> Shape {
     func.remove_unreachable_blocks();
+    let mut ops = func.all_ops();
+    let is_marker = |op: &mut Op| matches!(func.opcode(*op), Opcode::LifetimeStart | Opcode::LifetimeEnd);
+    let markers: Vec<Op> = ops.extract_if(.., is_marker).collect();
+    let second_returns: Vec<Op> =
+        ops.iter().copied().filter(|&op| setjmp::returns_twice(func, op, cx.symbols)).collect();
+    if second_returns.is_empty() {
+        slots::share(func, &markers);
+    }
+    markers.into_iter().for_each(|op| func.erase_op(op));
     let mut switches = Vec::new();
-    for op in func.all_ops() {
+    for op in ops {
         match func.opcode(op) {
+            _ if !func.is_live(op) => {}
             Opcode::UDiv | Opcode::SDiv | Opcode::URem | Opcode::SRem => division::rewrite(func, op),
             Opcode::MemCpy | Opcode::MemMove | Opcode::MemSet => memory::expand(func, op, cx.options.target.level),
             Opcode::PtrAdd => memory::reduce_scale(func, op),
@@ -60,7 +71,7 @@ pub(crate) fn prepare(func: &mut Function, cx: Context) -> Shape {
     if cx.options.optimize {
         schedule::sink_increments(func, &dominators, &loops);
     }
-    let returns_twice = setjmp::give_values_slots(func, &dominators, cx.symbols);
+    let returns_twice = setjmp::give_values_slots(func, &dominators, second_returns);
     let order = loop_order(&dominators, &loops);
     Shape { dominators, loops, frequencies, order, returns_twice }
 }

@@ -7,13 +7,14 @@ use hopt_ir::{
     Access, Block, Builder, EntityMap, Flags, Function, FunctionAttrs, InsertPoint, Op, Opcode, SymbolTable, Value,
 };
 
-/// Moves each value that may be live across a call that returns twice to a slot of its own, and says whether there
-/// is such a call.
-pub(super) fn give_values_slots(func: &mut Function, dominators: &Dominators, symbols: &SymbolTable) -> bool {
-    let returns_twice = |&op: &Op| {
-        func.opcode(op) == Opcode::Call && func.call_attrs(op, symbols).contains(FunctionAttrs::RETURNS_TWICE)
-    };
-    let calls: Vec<Op> = func.blocks().flat_map(|block| func.ops(block)).filter(returns_twice).collect();
+pub(super) fn returns_twice(func: &Function, op: Op, symbols: &SymbolTable) -> bool {
+    func.opcode(op) == Opcode::Call && func.call_attrs(op, symbols).contains(FunctionAttrs::RETURNS_TWICE)
+}
+
+/// Moves each value that may be live across one of the `calls` that return twice to a slot of its own, and says
+/// whether there is such a call.
+pub(super) fn give_values_slots(func: &mut Function, dominators: &Dominators, mut calls: Vec<Op>) -> bool {
+    calls.retain(|&call| func.is_live(call));
 
     // Only a value whose definition dominates such a call can be live across it.
     let mut values = if calls.is_empty() { Vec::new() } else { func.params().to_vec() };

@@ -139,6 +139,7 @@ impl Decoder<'_> {
             // The register of the result holds zero already.
             (Opcode::Guard, _) if self.mode.failing_guards => return,
             (Opcode::IsConstant | Opcode::Scope | Opcode::Prefetch | Opcode::Fence, _) => return,
+            (Opcode::LifetimeStart | Opcode::LifetimeEnd, _) => return,
             (Opcode::TlsAddress | Opcode::Restrict, _) => {
                 Some(Inst::Move { to: results[0].reg, from: operands[0].reg })
             }

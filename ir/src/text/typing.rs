@@ -67,7 +67,7 @@ pub(super) fn role(func: &Function, op: Op, index: usize) -> Role {
         (Store | MaskedStore | MemCpy | MemMove, 1)
         | (PtrAdd | Load | MaskedLoad | MemCpy | MemMove | MemSet | AtomicRmw | CmpXchg | Prefetch | Call, 0)
         | (Restrict | StackRestore | VaStart | ProfCount | ProfTrips | ProfValue, 0)
-        | (ProfFirst, _) => Some(Type::PTR),
+        | (ProfFirst | LifetimeStart | LifetimeEnd, _) => Some(Type::PTR),
         _ => None,
     };
     fixed.map_or(Role::Free, Role::Fixed)

@@ -210,7 +210,7 @@ impl Checker<'_> {
             }
             (DynamicAlloca, _) => self.has_type(&[I64], &[PTR]),
             (StackSave, _) => self.has_type(&[], &[PTR]),
-            (StackRestore | Prefetch, _) => self.has_type(&[PTR], &[]),
+            (StackRestore | LifetimeStart | LifetimeEnd | Prefetch, _) => self.has_type(&[PTR], &[]),
             (Load, _) => self.has_type(&[PTR], &[self.result()?]),
             (Store, _) => self.has_type(&[self.operand(0)?, PTR], &[]),
             (MemCpy | MemMove, _) => self.has_type(&[PTR, PTR, I64], &[]),

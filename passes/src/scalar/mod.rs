@@ -35,7 +35,7 @@ pub(crate) fn size_of(func: &Function, op: Op) -> usize {
     use Opcode::*;
     match func.opcode(op) {
         Phi | Alloca | Trunc | Bitcast | PtrToInt | IntToPtr | Freeze | Guard | Jump | Return | Unreachable => 0,
-        IsConstant | Scope | Restrict => 0,
+        IsConstant | Scope | Restrict | LifetimeStart | LifetimeEnd => 0,
         PtrAdd => usize::from(func.as_constant(func.operand(op, 1)).is_none()),
         Call | MemCpy | MemMove | MemSet => func.operands(op).len() + 2,
         Switch => func.edges_of(op).len() + 2,

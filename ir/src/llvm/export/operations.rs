@@ -7,6 +7,10 @@ use crate::{Access, AtomicOrdering, Attr, Constant, Diagnostic, Flags, Op, Opcod
 impl Body<'_, '_> {
     pub(super) fn operation(&mut self, op: Op) -> Result<(), Diagnostic> {
         let func = self.func;
+        // LLVM's versions disagree on their operands, and a program is right without them.
+        if matches!(func.opcode(op), Opcode::LifetimeStart | Opcode::LifetimeEnd) {
+            return Ok(());
+        }
         let args: Vec<Typed> = func.operands(op).iter().map(|&value| self.typed(value)).collect();
         let text = (self.arithmetic(op, &args))
             .or_else(|| self.vector_operation(op, &args))

@@ -74,12 +74,21 @@ impl Body<'_, '_> {
         self.builder.func.as_bits(flag) == Some(1)
     }
 
+    /// Whether sharing `slot` would save enough stack to be worth markers, which get in the way of other passes.
+    fn is_large_slot(&self, slot: Value) -> bool {
+        let func = &self.builder.func;
+        func.def_op(slot).is_some_and(|op| matches!(func.attr(op), Attr::Slot { size: 256.., .. }))
+    }
+
     fn flag_if(&self, flag: Value, flags: Flags) -> Flags {
         if self.is_set(flag) { flags } else { Flags::NONE }
     }
 
     fn effect_intrinsic(&mut self, stem: &str, call: &Intrinsic) -> Option<()> {
         let (opcode, attr, operands): (_, _, &[Value]) = match (stem, call.args) {
+            ("lifetime.start" | "lifetime.end", [.., slot]) if self.is_large_slot(*slot) => {
+                (opcode_named(stem), Attr::None, std::slice::from_ref(slot))
+            }
             ("lifetime.start" | "lifetime.end" | "assume" | "va_end" | "donothing" | "invariant.end", _)
             | ("experimental.noalias.scope.decl" | "var.annotation" | "fake.use" | "clear_cache", _)
             | ("dbg.declare" | "dbg.value" | "dbg.assign" | "dbg.label" | "sideeffect" | "eh.unwind.init", _) => {

@@ -86,7 +86,7 @@ impl Aliases<'_> {
                 add(range(0), Effects::WRITES);
                 add(range(1), Effects::READS);
             }
-            Opcode::VaStart => add(whole(0), Effects::WRITES),
+            Opcode::VaStart | Opcode::LifetimeStart | Opcode::LifetimeEnd => add(whole(0), Effects::WRITES),
             Opcode::AtomicRmw | Opcode::CmpXchg => {
                 add(whole(0), MEMORY);
                 footprint.shared = MEMORY;

@@ -140,6 +140,7 @@ pub(crate) fn captures(func: &Function, symbols: &SymbolTable, used: Use) -> boo
     use Opcode::*;
     match func.opcode(used.op) {
         Load | MaskedLoad | MemCpy | MemMove | MemSet | ICmp | Prefetch | VaStart => false,
+        LifetimeStart | LifetimeEnd => false,
         Store | MaskedStore => used.index == 0,
         AtomicRmw | CmpXchg => used.index != 0,
         Call if used.index == 0 => false,

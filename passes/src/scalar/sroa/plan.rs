@@ -30,6 +30,8 @@ pub(super) struct Plan {
     pub(super) align: u32,
     /// The `ptradd`s into the slot, each after its base.
     pub(super) addresses: Vec<Op>,
+    /// Its `lifetime.start` and `lifetime.end`.
+    pub(super) markers: Vec<Op>,
     pub(super) slices: Vec<Slice>,
     pub(super) pieces: Vec<Piece>,
 }
@@ -37,7 +39,8 @@ pub(super) struct Plan {
 impl Plan {
     pub(super) fn new(func: &Function, slot: Op) -> Result<Self, &'static str> {
         let Attr::Slot { size, align } = *func.attr(slot) else { return Err("it is not a slot") };
-        let mut plan = Self { slot, align, addresses: Vec::new(), slices: Vec::new(), pieces: Vec::new() };
+        let mut plan =
+            Self { slot, align, addresses: Vec::new(), markers: Vec::new(), slices: Vec::new(), pieces: Vec::new() };
         plan.find_slices(func, size)?;
         plan.cut();
         plan.choose_types(func)?;
@@ -66,6 +69,10 @@ impl Plan {
                     let index = func.as_int(func.operand(used.op, 1)).ok_or("it is indexed by a variable")?;
                     self.addresses.push(used.op);
                     pending.push((func.result(used.op), offset.wrapping_add(index.wrapping_mul(scale))));
+                    continue;
+                }
+                if matches!(func.opcode(used.op), Opcode::LifetimeStart | Opcode::LifetimeEnd) {
+                    self.markers.push(used.op);
                     continue;
                 }
                 let (length, start) = (accessed_bytes(func, used)?, u64::try_from(offset).map_err(|_| OUTSIDE)?);

@@ -30,7 +30,7 @@ pub(super) fn apply(func: &mut Function, plan: &Plan) {
             rewrite(&mut Builder::before(func, slice.used.op), slice, plan.pieces_of(slice).map(part));
         }
     }
-    let accesses = plan.slices.iter().map(|slice| slice.used.op);
+    let accesses = plan.slices.iter().map(|slice| slice.used.op).chain(plan.markers.iter().copied());
     accesses.chain(plan.addresses.iter().rev().copied()).chain([plan.slot]).for_each(|op| func.erase_op(op));
 }
 
