@@ -77,10 +77,10 @@ impl Access {
 /// One type on the path of an [`AliasTag`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TagStep {
+    /// The access's offset within the type.
+    pub offset: u64,
     /// The source type's name.
     pub name: Name,
-    /// The access's offset within that type.
-    pub offset: u64,
 }
 
 /// The source types that an access goes through, for type-based alias analysis.
@@ -97,11 +97,13 @@ impl AliasTag {
     }
 
     /// The path, outermost type first.
+    #[inline]
     pub fn path(&self) -> &[TagStep] {
         &self.0
     }
 
     /// Whether the accesses may overlap: the object of one must lie on the path of the other.
+    #[inline]
     pub fn may_alias(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0) || self.0.contains(&other.0[0]) || other.0.contains(&self.0[0])
     }

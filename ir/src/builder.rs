@@ -20,22 +20,26 @@ pub struct Builder<'f> {
 
 impl<'f> Builder<'f> {
     /// Inserts at `cursor`. Before an operation, new ones take its location.
+    #[inline]
     pub fn at(func: &'f mut Function, cursor: InsertPoint) -> Self {
         let loc = if let InsertPoint::Before(op) = cursor { func.loc(op) } else { Loc::UNKNOWN };
         Self { func, cursor, loc }
     }
 
     /// Appends to `block`.
+    #[inline]
     pub fn at_end(func: &'f mut Function, block: Block) -> Self {
         Self::at(func, InsertPoint::End(block))
     }
 
     /// Inserts before `op`, with its location.
+    #[inline]
     pub fn before(func: &'f mut Function, op: Op) -> Self {
         Self::at(func, InsertPoint::Before(op))
     }
 
     /// Gives new operations this location.
+    #[inline]
     pub fn located(self, loc: Loc) -> Self {
         Self { loc, ..self }
     }

@@ -16,22 +16,24 @@ macro_rules! entity {
     ($(#[$doc:meta])* $name:ident, $prefix:literal) => {
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(u32);
+        pub struct $name(std::num::NonZeroU32);
 
         impl $crate::Entity for $name {
             #[inline]
             fn new(index: usize) -> Self {
-                Self(u32::try_from(index).expect("an arena holds fewer than 2^32 entries"))
+                // One more than the index, so that an optional handle is no larger.
+                let number = u32::try_from(index.wrapping_add(1)).ok().and_then(std::num::NonZeroU32::new);
+                Self(number.expect("an arena holds fewer than 2^32 entries"))
             }
             #[inline]
             fn index(self) -> usize {
-                self.0 as usize
+                self.0.get() as usize - 1
             }
         }
 
         impl std::fmt::Debug for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                write!(f, concat!($prefix, "{}"), self.0)
+                write!(f, concat!($prefix, "{}"), self.0.get() - 1)
             }
         }
     };
@@ -68,6 +70,19 @@ impl<K: Entity, V: Clone> EntityMap<K, V> {
     pub fn filled(default: V) -> Self {
         Self { entries: Vec::new(), default, key: PhantomData }
     }
+
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self, index: usize) {
+        self.entries.resize((index + 1).max(2 * self.entries.len()).max(16), self.default.clone());
+    }
+}
+
+impl<K: Entity, V: Clone + Default> EntityMap<K, V> {
+    /// A table of defaults that need not grow for the first `capacity` keys.
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self { entries: vec![V::default(); capacity], default: V::default(), key: PhantomData }
+    }
 }
 
 impl<K: Entity, V: Clone + Default> Default for EntityMap<K, V> {
@@ -88,7 +103,7 @@ impl<K: Entity, V: Clone> IndexMut<K> for EntityMap<K, V> {
     #[inline]
     fn index_mut(&mut self, key: K) -> &mut V {
         if key.index() >= self.entries.len() {
-            self.entries.resize(key.index() + 1, self.default.clone());
+            self.grow(key.index());
         }
         &mut self.entries[key.index()]
     }
@@ -100,7 +115,7 @@ impl<K, V: fmt::Debug> fmt::Debug for EntityMap<K, V> {
     }
 }
 
-/// Owns the entities of one kind. Handles are never reused, so a stale one is detectably dead.
+/// Owns the entities of one kind. Handles are not reused until a compaction, so a stale one is detectably dead.
 #[derive(Clone, Debug)]
 pub(crate) struct Arena<K, V>(Vec<V>, PhantomData<fn(K)>);
 
@@ -114,8 +129,25 @@ impl<K: Entity, V> Arena<K, V> {
         K::new(self.0.len() - 1)
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.0.len()
+    }
+
+    #[inline]
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &V> {
+        self.0.iter()
+    }
+
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.0.iter_mut()
+    }
+
+    /// Closes the gaps that the entries without a new handle leave.
+    pub(crate) fn compact(&mut self, handles: &[Option<K>]) {
+        let mut handles = handles.iter();
+        self.0.retain(|_| handles.next().is_some_and(Option::is_some));
+        self.0.shrink_to(self.0.len() + self.0.len() / 2);
     }
 }
 

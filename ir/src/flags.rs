@@ -49,12 +49,14 @@ macro_rules! flag_set {
 
         impl std::ops::BitOr for $name {
             type Output = Self;
+            #[inline]
             fn bitor(self, other: Self) -> Self {
                 self.with(other)
             }
         }
 
         impl std::ops::BitOrAssign for $name {
+            #[inline]
             fn bitor_assign(&mut self, other: Self) {
                 self.0 |= other.0;
             }
@@ -62,6 +64,7 @@ macro_rules! flag_set {
 
         impl std::ops::BitAnd for $name {
             type Output = Self;
+            #[inline]
             fn bitand(self, other: Self) -> Self {
                 Self(self.0 & other.0)
             }

@@ -70,6 +70,15 @@ impl SymbolTable {
         self.0.get(name)
     }
 
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+        self.0.get_index_of(name)
+    }
+
+    #[inline]
+    pub(crate) fn at(&self, position: usize) -> Option<&Symbol> {
+        self.0.get_index(position).map(|entry| entry.1)
+    }
+
     /// The symbol called `name`, to change.
     pub fn get_mut(&mut self, name: &str) -> Option<&mut Symbol> {
         self.0.get_mut(name)
@@ -125,6 +134,7 @@ impl Symbol {
     }
 
     /// Its name, which is also the linker's.
+    #[inline]
     pub fn name(&self) -> &Name {
         &self.name
     }
@@ -135,16 +145,19 @@ impl Symbol {
     }
 
     /// The variable that it names, if it names one.
+    #[inline]
     pub fn variable(&self) -> Option<&Variable> {
         if let SymbolKind::Variable(variable) = &self.kind { Some(variable) } else { None }
     }
 
     /// The attributes of the function that it names; none for other symbols.
+    #[inline]
     pub fn function_attrs(&self) -> FunctionAttrs {
         if let SymbolKind::Function { attrs, .. } = self.kind { attrs } else { FunctionAttrs::NONE }
     }
 
     /// Whether the linker may pick a different definition, so that this one says nothing about its behaviour.
+    #[inline]
     pub fn is_replaceable(&self) -> bool {
         matches!(self.linkage, Linkage::Weak | Linkage::Common)
     }

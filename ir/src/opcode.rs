@@ -24,6 +24,7 @@ impl Effects {
     pub const ANY: Self = Self::READS.with(Self::WRITES).with(Self::TRAPS).with(Self::DIVERGES).with(Self::PINNED);
 
     /// Whether the operation must stay even when its results are unused.
+    #[inline]
     pub const fn is_observable(self) -> bool {
         self.intersects(Self::WRITES.with(Self::DIVERGES).with(Self::PINNED))
     }
@@ -255,11 +256,13 @@ impl Opcode {
     }
 
     /// Whether it owns regions.
+    #[inline]
     pub const fn is_structured(self) -> bool {
         matches!(self, Self::For | Self::While | Self::If)
     }
 
     /// Whether its first two operands may be exchanged.
+    #[inline]
     pub const fn is_commutative(self) -> bool {
         use Opcode::*;
         self.is_associative()
@@ -268,6 +271,7 @@ impl Opcode {
     }
 
     /// Whether a chain of it may be regrouped freely, once its flags are dropped.
+    #[inline]
     pub const fn is_associative(self) -> bool {
         use Opcode::*;
         matches!(self, Add | Mul | And | Or | Xor | SMin | SMax | UMin | UMax)

@@ -32,23 +32,27 @@ keywords! {
 
 impl IntPredicate {
     /// The predicate that holds exactly when this one does not.
+    #[inline]
     pub fn inverse(self) -> Self {
         use IntPredicate::*;
         [Ne, Eq, Sge, Sgt, Sle, Slt, Uge, Ugt, Ule, Ult][self as usize]
     }
 
     /// The predicate that gives the same answer for exchanged operands.
+    #[inline]
     pub fn swapped(self) -> Self {
         use IntPredicate::*;
         [Eq, Ne, Sgt, Sge, Slt, Sle, Ugt, Uge, Ult, Ule][self as usize]
     }
 
     /// Whether the operands are read as signed.
+    #[inline]
     pub fn is_signed(self) -> bool {
         matches!(self, Self::Slt | Self::Sle | Self::Sgt | Self::Sge)
     }
 
     /// Whether this is `eq` or `ne`.
+    #[inline]
     pub fn is_equality(self) -> bool {
         matches!(self, Self::Eq | Self::Ne)
     }
@@ -116,11 +120,13 @@ keywords! {
 
 impl FloatPredicate {
     /// The predicate that holds exactly when this one does not.
+    #[inline]
     pub fn inverse(self) -> Self {
         Self::ALL[self as usize ^ 15]
     }
 
     /// The predicate that gives the same answer for exchanged operands.
+    #[inline]
     pub fn swapped(self) -> Self {
         let outcomes = self as usize;
         Self::ALL[outcomes & 9 | (outcomes & 2) << 1 | (outcomes & 4) >> 1]

@@ -109,6 +109,7 @@ flag_set! {
 
 impl FunctionAttrs {
     /// What a call with these attributes may do.
+    #[inline]
     pub fn effects(self) -> Effects {
         let ruled_out = [
             (Self::NO_READ, Effects::READS),

@@ -60,52 +60,62 @@ impl Type {
     }
 
     /// A vector of `lanes` lanes of this type's scalar. Panics outside 1 to [`Self::MAX_LANES`].
+    #[inline]
     pub const fn vector(self, lanes: u32) -> Self {
         assert!(lanes >= 1 && lanes <= Self::MAX_LANES, "a vector has 1 to 1024 lanes");
         Self { scalar: self.scalar, lanes: lanes as u16 }
     }
 
     /// What kind of scalar this is, or holds in each lane.
+    #[inline]
     pub const fn scalar(self) -> Scalar {
         self.scalar
     }
 
     /// The type of one lane; a scalar is its own.
+    #[inline]
     pub const fn element(self) -> Self {
         Self { scalar: self.scalar, lanes: 0 }
     }
 
     /// This shape with `element` in each lane.
+    #[inline]
     pub const fn with_element(self, element: Self) -> Self {
         Self { scalar: element.scalar, lanes: self.lanes }
     }
 
     /// The number of lanes; one for a scalar.
+    #[inline]
     pub const fn lanes(self) -> u32 {
         if self.lanes == 0 { 1 } else { self.lanes as u32 }
     }
 
     /// Whether this is a vector.
+    #[inline]
     pub const fn is_vector(self) -> bool {
         self.lanes != 0
     }
 
     /// Whether this is a scalar integer.
+    #[inline]
     pub const fn is_int(self) -> bool {
         matches!(self.scalar, Scalar::Int(_)) && !self.is_vector()
     }
 
     /// Whether this is a scalar floating-point number.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self.scalar, Scalar::F32 | Scalar::F64 | Scalar::F80) && !self.is_vector()
     }
 
     /// Whether this is a scalar address.
+    #[inline]
     pub const fn is_ptr(self) -> bool {
         matches!(self.scalar, Scalar::Ptr) && !self.is_vector()
     }
 
     /// The bits in one lane.
+    #[inline]
     pub const fn element_bits(self) -> u32 {
         match self.scalar {
             Scalar::Int(bits) => bits as u32,
@@ -116,16 +126,19 @@ impl Type {
     }
 
     /// The bits in all lanes together.
+    #[inline]
     pub const fn bits(self) -> u32 {
         self.element_bits() * self.lanes()
     }
 
     /// The bytes that a load or store touches. Lanes are packed, the first in the lowest bits.
+    #[inline]
     pub const fn bytes(self) -> u64 {
         self.bits().div_ceil(8) as u64
     }
 
     /// The alignment that C gives this type.
+    #[inline]
     pub const fn natural_align(self) -> u32 {
         self.bytes().next_power_of_two() as u32
     }

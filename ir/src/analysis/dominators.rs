@@ -15,13 +15,16 @@ pub struct Dominators {
 impl Dominators {
     /// Analyses `func`.
     pub fn new(func: &Function) -> Self {
-        let mut edges = Vec::new();
-        for block in func.all_blocks() {
-            let regions = func.nested_regions(block).map(|region| func.region_entry(region));
-            let start = edges.len();
-            edges.extend(regions.chain(func.successors(block)).map(|to| (block.index() as u32, to.index() as u32)));
+        let mut edges = Vec::with_capacity(2 * func.block_count());
+        for block in (0..func.block_capacity()).map(Block::new).filter(|&block| func.is_block_live(block)) {
+            let edge = |to: Block| (block.index() as u32, to.index() as u32);
             // The search takes the last successor first, so that reverse postorder follows the text.
-            edges[start..].reverse();
+            func.successors(block).rev().for_each(|to| edges.push(edge(to)));
+            if func.has_regions() {
+                let start = edges.len();
+                edges.extend(func.nested_regions(block).map(|region| edge(func.region_entry(region))));
+                edges[start..].reverse();
+            }
         }
         let (tree, postorder) = Tree::new(func.block_capacity(), func.entry().index(), &edges);
         let reverse_postorder: Vec<Block> = postorder.iter().rev().map(|&node| Block::new(node as usize)).collect();
@@ -33,6 +36,7 @@ impl Dominators {
     }
 
     /// The reachable blocks, each before its successors except along back edges.
+    #[inline]
     pub fn reverse_postorder(&self) -> &[Block] {
         &self.reverse_postorder
     }
@@ -56,11 +60,13 @@ impl Dominators {
     }
 
     /// The blocks that `block` dominates immediately, in reverse postorder.
+    #[inline]
     pub fn children(&self, block: Block) -> impl DoubleEndedIterator<Item = Block> {
         self.tree.children.of(block.index()).iter().map(|&child| Block::new(child as usize))
     }
 
     /// The number of strict dominators of a reachable block.
+    #[inline]
     pub fn depth(&self, block: Block) -> u32 {
         self.tree.depth[block.index()]
     }
@@ -104,6 +110,7 @@ impl Dominators {
     }
 
     /// Whether `value` may be the operand `used`. A phi needs it at the end of the predecessor.
+    #[inline]
     pub fn is_available_at_use(&self, func: &Function, value: Value, used: Use) -> bool {
         let point =
             if func.is_phi(used.op) { InsertPoint::End(func.use_block(used)) } else { InsertPoint::Before(used.op) };
@@ -134,11 +141,13 @@ impl PostDominators {
     }
 
     /// The closest strict post-dominator; none if the paths from `block` never meet, or never leave.
+    #[inline]
     pub fn immediate(&self, block: Block) -> Option<Block> {
         self.tree.parent(block.index()).filter(|&parent| parent != self.exit).map(Block::new)
     }
 
     /// Whether every path from `block` out of its region passes `later`. Paths that never leave do not count.
+    #[inline]
     pub fn post_dominates(&self, later: Block, block: Block) -> bool {
         self.tree.is_ancestor(later.index(), block.index())
     }
@@ -164,6 +173,7 @@ impl Adjacency {
         Self { starts, neighbours }
     }
 
+    #[inline]
     fn of(&self, node: usize) -> &[u32] {
         self.starts.get(node..node + 2).map_or(&[], |range| &self.neighbours[range[0] as usize..range[1] as usize])
     }
@@ -231,9 +241,12 @@ struct Search {
 impl Search {
     fn new(root: usize, successors: &Adjacency) -> Self {
         let mut number = vec![NONE; successors.starts.len() - 1];
-        let (mut preorder, mut postorder, mut parent) = (vec![root as u32], Vec::new(), vec![0]);
+        let [mut preorder, mut postorder, mut parent] = [(); 3].map(|()| Vec::with_capacity(number.len()));
+        preorder.push(root as u32);
+        parent.push(0);
         number[root] = 0;
-        let mut stack = vec![(root, successors.of(root).iter())];
+        let mut stack = Vec::with_capacity(number.len().min(64));
+        stack.push((root, successors.of(root).iter()));
         while let Some((node, rest)) = stack.last_mut() {
             if let Some(&next) = rest.find(|&&next| number[next as usize] == NONE) {
                 number[next as usize] = preorder.len() as u32;

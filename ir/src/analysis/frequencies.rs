@@ -33,9 +33,9 @@ impl Frequencies {
     /// Analyses `func`, by its weights where it has them and by static estimates elsewhere.
     pub fn new(func: &Function, dominators: &Dominators, loops: &Loops) -> Self {
         let mut this = Self {
-            blocks: EntityMap::default(),
-            first_edge: EntityMap::default(),
-            probabilities: Vec::new(),
+            blocks: EntityMap::with_capacity(func.block_capacity()),
+            first_edge: EntityMap::with_capacity(func.op_capacity()),
+            probabilities: Vec::with_capacity(2 * func.block_count()),
             iterations: vec![1.0; loops.iter().len()],
             entry_count: func.entry_count(),
         };
@@ -44,12 +44,12 @@ impl Frequencies {
         let mut members = vec![Vec::new(); loops.iter().len() + 1];
         for &block in dominators.reverse_postorder() {
             this.first_edge[func.terminator(block)] = Some(this.probabilities.len() as u32);
-            this.probabilities.extend(estimator.probabilities(block));
+            estimator.append_probabilities(block, &mut this.probabilities);
             let around = loops.headed_by(block).map_or(loops.loop_of(block), |lp| loops.parent(lp));
             members[around.map_or(loops.iter().len(), Loop::index)].push(block);
         }
-        let mut flow =
-            Flow { func, loops, arriving: EntityMap::default(), exits: vec![Vec::new(); loops.iter().len()] };
+        let arriving = EntityMap::with_capacity(func.block_capacity());
+        let mut flow = Flow { func, loops, arriving, exits: vec![Vec::new(); loops.iter().len()] };
         for lp in loops.iter().rev() {
             this.iterations[lp.index()] = flow.through_loop(&this, lp, &members[lp.index()]);
         }
@@ -75,8 +75,11 @@ impl Frequencies {
             let is_entry = move |edge: &&Edge| !dominators.dominates(block, func.source(**edge));
             func.predecessors(block).iter().filter(|edge| dominators.is_reachable(func.source(**edge))).filter(is_entry)
         };
-        let closes_cycle =
-            |&block: &Block| entries(block).any(|&edge| dominators.rank(func.source(edge)) > dominators.rank(block));
+        let closes_cycle = |&block: &Block| {
+            let mut later =
+                func.predecessor_blocks(block).filter(|&from| dominators.rank(from) > dominators.rank(block));
+            func.predecessors(block).len() > 1 && later.any(|from| !dominators.dominates(block, from))
+        };
         if func.has_regions() || !order.iter().any(closes_cycle) {
             return;
         }
@@ -87,26 +90,31 @@ impl Frequencies {
     }
 
     /// How often `block` runs in one call.
+    #[inline]
     pub fn block(&self, block: Block) -> f64 {
         self.blocks[block]
     }
 
     /// How often `edge` is taken in one call.
+    #[inline]
     pub fn edge(&self, func: &Function, edge: Edge) -> f64 {
         self.block(func.source(edge)) * self.probability(edge)
     }
 
     /// The chance that the terminator of `edge` takes it.
+    #[inline]
     pub fn probability(&self, edge: Edge) -> f64 {
         self.first_edge[edge.op].map_or(0.0, |first| self.probabilities[(first + edge.index) as usize])
     }
 
     /// How often the header of `lp` runs for each entry: one more than its mean count.
+    #[inline]
     pub fn iterations(&self, lp: Loop) -> f64 {
         self.iterations[lp.index()]
     }
 
     /// How often training ran `block`; none without a profile.
+    #[inline]
     pub fn count(&self, block: Block) -> Option<f64> {
         self.entry_count.map(|calls| calls as f64 * self.block(block))
     }

@@ -46,16 +46,17 @@ impl Loops {
     /// Analyses `func`.
     pub fn new(func: &Function, dominators: &Dominators) -> Self {
         let Nesting { headers, enclosing } = Nesting::new(func, dominators);
-        // What lies directly in each loop, in reverse postorder: its blocks and its children's headers.
-        let mut members = EntityMap::<Block, Vec<Block>>::default();
+        // What lies directly in each loop, as a linked list in postorder: its blocks and its children's headers.
+        let [mut first_member, mut next_member] = [(); 2].map(|()| EntityMap::<Block, Option<Block>>::default());
         let mut pending = Vec::new();
-        for &block in dominators.reverse_postorder().iter().rev() {
+        for &block in dominators.reverse_postorder() {
             match enclosing[block] {
-                Some(header) => members[header].push(block),
+                Some(header) => next_member[block] = first_member[header].replace(block),
                 None if headers[block] => pending.push(Step::Visit(block, None)),
                 None => {}
             }
         }
+        pending.reverse();
         let mut this = Self { loops: Vec::new(), innermost: EntityMap::default(), blocks: Vec::new() };
         while let Some(step) = pending.pop() {
             match step {
@@ -64,7 +65,8 @@ impl Loops {
                         let lp = this.open(func, block, inside);
                         inside = Some(lp);
                         pending.push(Step::Close(lp));
-                        pending.extend(members[block].iter().map(|&member| Step::Visit(member, inside)));
+                        let members = successors(first_member[block], |&member| next_member[member]);
+                        pending.extend(members.map(|member| Step::Visit(member, inside)));
                     }
                     this.innermost[block] = inside;
                     this.blocks.push(block);
@@ -86,11 +88,13 @@ impl Loops {
     }
 
     /// Every loop, each before those inside it, and siblings in program order.
+    #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Loop> + ExactSizeIterator + use<> {
         (0..self.loops.len()).map(Loop::new)
     }
 
     /// The loops directly inside `lp`.
+    #[inline]
     pub fn children(&self, lp: Loop) -> impl Iterator<Item = Loop> {
         let end = self.loops[lp.index()].end as usize;
         let within = move |index: usize| (index < end).then(|| Loop::new(index));
@@ -98,42 +102,50 @@ impl Loops {
     }
 
     /// Whether no loop lies inside `lp`.
+    #[inline]
     pub fn is_innermost(&self, lp: Loop) -> bool {
         self.loops[lp.index()].end as usize == lp.index() + 1
     }
 
     /// The loop directly around `lp`.
+    #[inline]
     pub fn parent(&self, lp: Loop) -> Option<Loop> {
         self.loops[lp.index()].parent
     }
 
     /// `lp` and the loops around it, from the inside out.
+    #[inline]
     pub fn ancestors(&self, lp: Loop) -> impl Iterator<Item = Loop> {
         successors(Some(lp), |&lp| self.parent(lp))
     }
 
     /// One for an outermost loop.
+    #[inline]
     pub fn depth(&self, lp: Loop) -> u32 {
         self.loops[lp.index()].depth
     }
 
     /// The block that starts each iteration, and holds the [`LoopAttrs`](crate::LoopAttrs).
+    #[inline]
     pub fn header(&self, lp: Loop) -> Block {
         self.loops[lp.index()].header
     }
 
     /// The `for` or `while` that `lp` is; none for a natural loop.
+    #[inline]
     pub fn op(&self, lp: Loop) -> Option<Op> {
         self.loops[lp.index()].op
     }
 
     /// The blocks of `lp` and its inner loops: the header first, and each block after its dominators.
+    #[inline]
     pub fn blocks(&self, lp: Loop) -> &[Block] {
         let range = &self.loops[lp.index()].blocks;
         &self.blocks[range.start as usize..range.end as usize]
     }
 
     /// The operations in [`Self::blocks`].
+    #[inline]
     pub fn ops(&self, func: &Function, lp: Loop) -> impl Iterator<Item = Op> {
         self.blocks(lp).iter().flat_map(|&block| func.ops(block))
     }
@@ -145,11 +157,13 @@ impl Loops {
     }
 
     /// The loop whose header is `block`.
+    #[inline]
     pub fn headed_by(&self, block: Block) -> Option<Loop> {
         self.loop_of(block).filter(|&lp| self.header(lp) == block)
     }
 
     /// How many loops hold `block`.
+    #[inline]
     pub fn block_depth(&self, block: Block) -> u32 {
         self.loop_of(block).map_or(0, |lp| self.depth(lp))
     }
@@ -173,37 +187,44 @@ impl Loops {
     }
 
     /// The edges from inside a natural loop to its header.
+    #[inline]
     pub fn back_edges(&self, func: &Function, lp: Loop) -> impl Iterator<Item = Edge> {
         func.predecessors(self.header(lp)).iter().copied().filter(move |&edge| self.contains(lp, func.source(edge)))
     }
 
     /// The edges from outside a natural loop to its header.
+    #[inline]
     pub fn entry_edges(&self, func: &Function, lp: Loop) -> impl Iterator<Item = Edge> {
         func.predecessors(self.header(lp)).iter().copied().filter(move |&edge| !self.contains(lp, func.source(edge)))
     }
 
     /// The edges that leave a natural loop, in the order of its blocks.
+    #[inline]
     pub fn exit_edges(&self, func: &Function, lp: Loop) -> impl Iterator<Item = Edge> {
         let edges = self.blocks(lp).iter().flat_map(|&block| func.edges(block));
         edges.filter(move |&edge| !self.contains(lp, func.target(edge)))
     }
 
     /// The back edge, if there is just one.
+    #[inline]
     pub fn back_edge(&self, func: &Function, lp: Loop) -> Option<Edge> {
         only(self.back_edges(func, lp))
     }
 
     /// The edge into the loop, if there is just one.
+    #[inline]
     pub fn entry_edge(&self, func: &Function, lp: Loop) -> Option<Edge> {
         only(self.entry_edges(func, lp))
     }
 
     /// The edge out of the loop, if there is just one.
+    #[inline]
     pub fn exit_edge(&self, func: &Function, lp: Loop) -> Option<Edge> {
         only(self.exit_edges(func, lp))
     }
 
     /// The block that ends each iteration: the source of the only back edge, or the only block that yields.
+    #[inline]
     pub fn latch(&self, func: &Function, lp: Loop) -> Option<Block> {
         let Some(op) = self.op(lp) else { return self.back_edge(func, lp).map(|edge| func.source(edge)) };
         let blocks = func.region_blocks(*func.regions(op).last()?);
@@ -211,11 +232,13 @@ impl Loops {
     }
 
     /// The block that does nothing but lead into a natural loop, if it is the only way in.
+    #[inline]
     pub fn preheader(&self, func: &Function, lp: Loop) -> Option<Block> {
         self.entry_edge(func, lp).filter(|edge| func.opcode(edge.op) == Opcode::Jump).map(|edge| func.source(edge))
     }
 
     /// The place for code that runs once on each entry: the end of the preheader, or before the operation.
+    #[inline]
     pub fn before(&self, func: &Function, lp: Loop) -> Option<InsertPoint> {
         self.op(lp).or_else(|| Some(func.terminator(self.preheader(func, lp)?))).map(InsertPoint::Before)
     }
@@ -279,8 +302,12 @@ impl Nesting {
         let mut outermost = EntityMap::<Block, Option<Block>>::default();
         let mut pending = Vec::new();
         for &header in dominators.reverse_postorder().iter().rev() {
-            pending.extend(func.predecessor_blocks(header).filter(|&from| dominators.dominates(header, from)));
-            this.headers[header] = !pending.is_empty() || loop_op(func, header).is_some();
+            for from in func.predecessor_blocks(header).filter(|&from| dominators.dominates(header, from)) {
+                pending.push(from);
+            }
+            if !pending.is_empty() || (func.has_regions() && loop_op(func, header).is_some()) {
+                this.headers[header] = true;
+            }
             while let Some(block) = pending.pop() {
                 let root = successors(Some(block), |&block| outermost[block]).last().unwrap_or(block);
                 let mut below = block;
@@ -292,6 +319,9 @@ impl Nesting {
                     pending.extend(func.predecessor_blocks(root).filter(|&from| dominators.is_reachable(from)));
                 }
             }
+        }
+        if !func.has_regions() {
+            return this;
         }
         // Whatever is in no natural loop of its own region is in the loop around that region.
         for &block in dominators.reverse_postorder() {

@@ -2,7 +2,6 @@
 
 use super::{Dominators, Loops};
 use crate::{Attr, Block, Edge, EntityMap, FloatPredicate, Function, IntPredicate, Opcode};
-use smallvec::SmallVec;
 
 /// How much likelier an edge is than one that leaves a loop.
 const STAY_IN_LOOP: f64 = 15.0;
@@ -20,7 +19,7 @@ pub(super) struct Estimator<'a> {
 
 impl<'a> Estimator<'a> {
     pub(super) fn new(func: &'a Function, dominators: &Dominators, loops: &'a Loops) -> Self {
-        let mut doomed = EntityMap::default();
+        let mut doomed = EntityMap::with_capacity(func.block_capacity());
         for &block in dominators.reverse_postorder().iter().rev() {
             doomed[block] = match func.opcode(func.terminator(block)) {
                 Opcode::Unreachable | Opcode::Trap => true,
@@ -30,17 +29,19 @@ impl<'a> Estimator<'a> {
         Self { func, loops, doomed }
     }
 
-    /// The probabilities of the edges that leave `block`.
-    pub(super) fn probabilities(&self, block: Block) -> SmallVec<[f64; 2]> {
-        let edges = self.func.edges(block);
-        let measured: Option<SmallVec<[f64; 2]>> =
-            edges.clone().map(|edge| Some(self.func.weight(edge)? as f64)).collect();
-        let mut weights = measured
-            .filter(|weights| weights.iter().any(|&weight| weight > 0.0))
-            .unwrap_or_else(|| edges.map(|edge| self.estimate(block, edge)).collect());
-        let total: f64 = weights.iter().sum();
-        weights.iter_mut().for_each(|weight| *weight /= total);
-        weights
+    /// Adds the probabilities of the edges that leave `block` to `all`.
+    pub(super) fn append_probabilities(&self, block: Block, all: &mut Vec<f64>) {
+        let (edges, start) = (self.func.edges(block), all.len());
+        if edges.len() == 1 {
+            return all.push(1.0);
+        }
+        all.extend(edges.clone().map_while(|edge| Some(self.func.weight(edge)? as f64)));
+        if all.len() - start != edges.len() || all[start..].iter().all(|&weight| weight == 0.0) {
+            all.truncate(start);
+            all.extend(edges.map(|edge| self.estimate(block, edge)));
+        }
+        let total: f64 = all[start..].iter().sum();
+        all[start..].iter_mut().for_each(|weight| *weight /= total);
     }
 
     fn estimate(&self, block: Block, edge: Edge) -> f64 {

@@ -15,7 +15,7 @@ pub struct Edge {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Successor {
-    target: Block,
+    pub(super) target: Block,
     /// Where this edge is among the target's predecessors, and so among the operands of its phis.
     slot: u32,
     weight: Option<u64>,
@@ -75,6 +75,7 @@ impl Function {
     }
 
     /// How often `edge` is taken, relative to the other edges of its terminator. A profile gives counts.
+    #[inline]
     pub fn weight(&self, edge: Edge) -> Option<u64> {
         self.successor(edge).weight
     }
@@ -144,7 +145,9 @@ impl Function {
 
     /// The phis of `block`, as a snapshot.
     pub fn phi_list(&self, block: Block) -> SmallVec<[Op; 8]> {
-        self.phis(block).collect()
+        let mut phis = SmallVec::new();
+        self.phis(block).for_each(|phi| phis.push(phi));
+        phis
     }
 
     /// Adds a phi after those that `block` has, with poison from every edge.
@@ -168,7 +171,9 @@ impl Function {
 
     /// The values that `edge` carries, one for each phi of its target.
     pub fn edge_args(&self, edge: Edge) -> SmallVec<[Value; 8]> {
-        self.phis(self.target(edge)).map(|phi| self.incoming(phi, edge)).collect()
+        let mut args = SmallVec::new();
+        self.phis(self.target(edge)).for_each(|phi| args.push(self.incoming(phi, edge)));
+        args
     }
 
     /// Changes the values that `edge` carries to the first `args.len()` phis of its target.
@@ -236,13 +241,32 @@ impl Function {
 
     /// Erases the blocks that control cannot reach, and says whether there were any.
     pub fn remove_unreachable_blocks(&mut self) -> bool {
-        let mut reached = EntityMap::<Block, bool>::default();
-        let mut pending = vec![self.entry()];
-        while let Some(block) = pending.pop() {
-            if !std::mem::replace(&mut reached[block], true) {
-                pending.extend(self.successors(block));
-                pending.extend(self.nested_regions(block).map(|region| self.region_entry(region)));
+        let found = self.all_reachable_at != self.revision.control_flow && self.erase_unreached();
+        self.all_reachable_at = self.revision.control_flow;
+        found
+    }
+
+    fn erase_unreached(&mut self) -> bool {
+        let mut reached = EntityMap::<Block, bool>::with_capacity(self.block_capacity());
+        let mut queue = Vec::with_capacity(self.live_blocks);
+        queue.push(self.entry());
+        reached[self.entry()] = true;
+        // Breadth first, so that the processor can fetch the terminators of several blocks at once.
+        let mut visited = 0;
+        while let Some(&block) = queue.get(visited) {
+            visited += 1;
+            let mut reach = |next| {
+                if !std::mem::replace(&mut reached[next], true) {
+                    queue.push(next);
+                }
+            };
+            self.successors(block).for_each(&mut reach);
+            if self.has_regions() {
+                self.nested_regions(block).for_each(|region| reach(self.region_entry(region)));
             }
+        }
+        if visited == self.live_blocks {
+            return false;
         }
         // A block nested in a dead one goes with its owner.
         let owner_reached =

@@ -8,23 +8,23 @@ use std::iter::successors;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct BlockData {
-    args: Vec<Value>,
+    pub(super) args: Vec<Value>,
     pub(super) predecessors: SmallVec<[Edge; 2]>,
     pub(super) loop_attrs: Option<Box<LoopAttrs>>,
     name: Option<Name>,
-    first: Option<Op>,
-    last: Option<Op>,
+    pub(super) first: Option<Op>,
+    pub(super) last: Option<Op>,
     /// None once erased.
     region: Option<Region>,
-    previous: Option<Block>,
-    next: Option<Block>,
+    pub(super) previous: Option<Block>,
+    pub(super) next: Option<Block>,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct RegionData {
-    owner: Option<Op>,
-    first: Option<Block>,
-    last: Option<Block>,
+    pub(super) owner: Option<Op>,
+    pub(super) first: Option<Block>,
+    pub(super) last: Option<Block>,
 }
 
 /// A place between operations.
@@ -41,26 +41,31 @@ const ORDER_STRIDE: u64 = 1 << 24;
 
 impl Function {
     /// The outermost region.
+    #[inline]
     pub fn body(&self) -> Region {
         Region::new(0)
     }
 
     /// The block where the function starts. No edge leads to it.
+    #[inline]
     pub fn entry(&self) -> Block {
         self.region_entry(self.body())
     }
 
     /// The first block of `region`, which holds its arguments. No edge leads to it.
+    #[inline]
     pub fn region_entry(&self, region: Region) -> Block {
         self.regions[region].first.expect("a live region has an entry block")
     }
 
     /// The operation that owns `region`; none for the body.
+    #[inline]
     pub fn region_owner(&self, region: Region) -> Option<Op> {
         self.regions[region].owner
     }
 
     /// Whether any `for`, `while` or `if` remains.
+    #[inline]
     pub fn has_regions(&self) -> bool {
         self.nested_regions != 0
     }
@@ -89,18 +94,22 @@ impl Function {
     }
 
     /// The blocks directly in `region`, in order.
+    #[inline]
     pub fn region_blocks(&self, region: Region) -> impl Iterator<Item = Block> {
         successors(self.regions[region].first, |&block| self.blocks[block].next)
     }
 
     /// The blocks of the outermost region, in order: all of them, in a function without regions.
+    #[inline]
     pub fn blocks(&self) -> impl Iterator<Item = Block> {
         self.region_blocks(self.body())
     }
 
     /// Every block, each before those in the regions of its operations.
     pub fn all_blocks(&self) -> Vec<Block> {
-        self.with_nested_blocks(self.blocks())
+        let mut blocks = Vec::with_capacity(self.live_blocks);
+        blocks.extend(self.blocks());
+        self.with_nested_blocks(blocks)
     }
 
     /// `blocks`, each followed by the blocks in the regions of its operations.
@@ -121,13 +130,17 @@ impl Function {
     }
 
     /// The regions of the operations in `block`.
+    #[inline]
     pub fn nested_regions(&self, block: Block) -> impl Iterator<Item = Region> {
-        self.ops(block).take_while(|_| self.has_regions()).flat_map(|op| self.regions(op).iter().copied())
+        let first = if self.has_regions() { self.first_op(block) } else { None };
+        successors(first, |&op| self.next_op(op)).flat_map(|op| self.regions(op).iter().copied())
     }
 
     /// Every operation, block by block. It is a snapshot, so the function may change while it is walked.
     pub fn all_ops(&self) -> Vec<Op> {
-        self.all_blocks().into_iter().flat_map(|block| self.ops(block)).collect()
+        let mut ops = Vec::with_capacity(self.live_ops);
+        self.all_blocks().into_iter().for_each(|block| ops.extend(self.ops(block)));
+        ops
     }
 
     /// Adds an empty block at the end of `region`.
@@ -176,6 +189,7 @@ impl Function {
 
     fn link_block(&mut self, block: Block, region: Region, previous: Option<Block>) {
         self.revision.control_flow += 1;
+        self.live_blocks += 1;
         let link = match previous {
             Some(previous) => &mut self.blocks[previous].next,
             None => &mut self.regions[region].first,
@@ -191,6 +205,7 @@ impl Function {
 
     fn unlink_block(&mut self, block: Block) {
         self.revision.control_flow += 1;
+        self.live_blocks -= 1;
         let region = self.region_of(block);
         let data = &mut self.blocks[block];
         let (previous, next) = (data.previous.take(), data.next.take());
@@ -206,6 +221,7 @@ impl Function {
     }
 
     /// Whether `block` has not been erased.
+    #[inline]
     pub fn is_block_live(&self, block: Block) -> bool {
         self.blocks[block].region.is_some()
     }
@@ -217,16 +233,19 @@ impl Function {
     }
 
     /// The block before `block` in its region.
+    #[inline]
     pub fn previous_block(&self, block: Block) -> Option<Block> {
         self.blocks[block].previous
     }
 
     /// The block after `block` in its region.
+    #[inline]
     pub fn next_block(&self, block: Block) -> Option<Block> {
         self.blocks[block].next
     }
 
     /// The arguments of `block`. Only the entry of a region has any.
+    #[inline]
     pub fn block_args(&self, block: Block) -> &[Value] {
         &self.blocks[block].args
     }
@@ -244,6 +263,7 @@ impl Function {
     }
 
     /// The name that `block` was given. Names need not be unique: the printer numbers repeats.
+    #[inline]
     pub fn block_name(&self, block: Block) -> Option<&Name> {
         self.blocks[block].name.as_ref()
     }
@@ -260,6 +280,7 @@ impl Function {
     }
 
     /// The operations of `block`, last first.
+    #[inline]
     pub fn ops_reversed(&self, block: Block) -> impl Iterator<Item = Op> {
         successors(self.last_op(block), |&op| self.previous_op(op))
     }
@@ -312,21 +333,24 @@ impl Function {
     #[inline]
     pub fn comes_before(&self, first: Op, second: Op) -> bool {
         debug_assert_eq!(self.block_of(first), self.block_of(second));
-        self.ops[first].order < self.ops[second].order
+        self.op_details[first].order < self.op_details[second].order
     }
 
     /// The place after the phis of `block`.
+    #[inline]
     pub fn after_phis(&self, block: Block) -> InsertPoint {
         self.ops(block).find(|&op| !self.is_phi(op)).map_or(InsertPoint::End(block), InsertPoint::Before)
     }
 
     /// The first place after `op` where an operation other than a phi may go.
+    #[inline]
     pub fn after(&self, op: Op) -> InsertPoint {
         let next = successors(self.next_op(op), |&op| self.next_op(op)).find(|&op| !self.is_phi(op));
         next.map_or(InsertPoint::End(self.block_of(op)), InsertPoint::Before)
     }
 
     /// The place before the terminator of `block`.
+    #[inline]
     pub fn before_terminator(&self, block: Block) -> InsertPoint {
         InsertPoint::Before(self.terminator(block))
     }
@@ -352,7 +376,7 @@ impl Function {
     }
 
     pub(super) fn link_op(&mut self, op: Op, at: InsertPoint) {
-        self.revision.operations += 1;
+        self.touch(op);
         let block = self.block_at(at);
         let next = if let InsertPoint::Before(next) = at { Some(next) } else { None };
         let link = match next {
@@ -372,15 +396,15 @@ impl Function {
     /// Numbers a new operation. If there is no gap, it spreads out the shortest run after it that is
     /// sparse enough, as in Dietz and Sleator's list labelling.
     fn assign_order(&mut self, op: Op) {
-        let floor = self.previous_op(op).map_or(0, |previous| self.ops[previous].order);
+        let floor = self.previous_op(op).map_or(0, |previous| self.op_details[previous].order);
         let (mut run, mut end) = (1, self.next_op(op));
-        while let Some(next) = end.filter(|&next| self.ops[next].order - floor <= run * run) {
+        while let Some(next) = end.filter(|&next| self.op_details[next].order - floor <= run * run) {
             (run, end) = (run + 1, self.next_op(next));
         }
-        let step = end.map_or(ORDER_STRIDE, |end| (self.ops[end].order - floor) / (run + 1));
+        let step = end.map_or(ORDER_STRIDE, |end| (self.op_details[end].order - floor) / (run + 1));
         let mut current = op;
         for position in 1..=run {
-            self.ops[current].order = floor + position * step;
+            self.op_details[current].order = floor + position * step;
             current = self.next_op(current).unwrap_or(current);
         }
     }

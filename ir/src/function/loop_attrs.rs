@@ -65,6 +65,7 @@ flag_set! {
 
 impl Function {
     /// The attributes of the loop whose header is `block`.
+    #[inline]
     pub fn loop_attrs(&self, block: Block) -> Option<&LoopAttrs> {
         self.blocks[block].loop_attrs.as_deref()
     }

@@ -8,6 +8,7 @@
 //! - an edge belongs to its terminator, so moving a terminator to another block changes no phi.
 
 mod clone;
+mod compact;
 mod edges;
 mod layout;
 mod loop_attrs;
@@ -21,11 +22,12 @@ pub use loop_attrs::{LoopAttrs, LoopHints, LoopOrigin};
 pub use values::{Use, ValueDef};
 
 use crate::entity::Arena;
-use crate::{Block, Constant, Loc, Name, Op, Origin, Region, Signature, SourcePosition, Type, Value};
+use crate::{Block, Constant, EntityMap, Loc, Name, Op, Origin, Region, Signature, SourcePosition, Type, Value};
 use layout::{BlockData, RegionData};
-use ops::OpData;
+use ops::{OpData, OpDetails};
 use rustc_hash::FxHashMap;
-use values::ValueData;
+use smallvec::SmallVec;
+use values::{ConstantData, ValueData};
 
 /// Counts the changes to a function, so that a cached analysis can tell whether it still holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,13 +50,22 @@ pub struct Function {
     first_run: Option<u64>,
     origins: Vec<Origin>,
     ops: Arena<Op, OpData>,
+    op_details: Arena<Op, OpDetails>,
     blocks: Arena<Block, BlockData>,
     regions: Arena<Region, RegionData>,
     values: Arena<Value, ValueData>,
-    constants: Vec<Constant>,
+    uses: Arena<Value, SmallVec<[Use; 2]>>,
+    value_names: EntityMap<Value, Option<Name>>,
+    constants: Vec<ConstantData>,
     constant_values: FxHashMap<(Type, Constant), Value>,
     /// Regions other than the body that are alive, so that walks of a plain CFG need not look for them.
     nested_regions: usize,
+    live_blocks: usize,
+    live_ops: usize,
+    /// Whether it has ever held an operation of a dialect.
+    has_had_dialects: bool,
+    /// The last revision of the control flow at which every block was known to be reachable.
+    all_reachable_at: u64,
     revision: Revision,
 }
 
@@ -69,12 +80,19 @@ impl Function {
             first_run: None,
             origins: Vec::new(),
             ops: Arena::new(),
+            op_details: Arena::new(),
             blocks: Arena::new(),
             regions: Arena::new(),
             values: Arena::new(),
+            uses: Arena::new(),
+            value_names: EntityMap::default(),
             constants: Vec::new(),
             constant_values: FxHashMap::default(),
             nested_regions: 0,
+            live_blocks: 0,
+            live_ops: 0,
+            has_had_dialects: false,
+            all_reachable_at: 0,
             revision: Revision::default(),
         };
         func.create_region(None, &params);
@@ -82,6 +100,7 @@ impl Function {
     }
 
     /// The name of its symbol.
+    #[inline]
     pub fn name(&self) -> &Name {
         &self.name
     }
@@ -92,11 +111,13 @@ impl Function {
     }
 
     /// How often it has changed.
+    #[inline]
     pub fn revision(&self) -> Revision {
         self.revision
     }
 
     /// How it is called.
+    #[inline]
     pub fn signature(&self) -> &Signature {
         &self.signature
     }
@@ -107,11 +128,13 @@ impl Function {
     }
 
     /// The values of the parameters.
+    #[inline]
     pub fn params(&self) -> &[Value] {
         self.block_args(self.entry())
     }
 
     /// How often training called it; none without a profile.
+    #[inline]
     pub fn entry_count(&self) -> Option<u64> {
         self.entry_count
     }
@@ -133,6 +156,7 @@ impl Function {
     }
 
     /// The source functions that its locations are relative to. The first is its own.
+    #[inline]
     pub fn origins(&self) -> &[Origin] {
         &self.origins
     }
@@ -149,28 +173,50 @@ impl Function {
     }
 
     /// The source function that `loc` lies in.
+    #[inline]
     pub fn origin(&self, loc: Loc) -> Option<&Origin> {
         self.origins.get(usize::from(loc.origin).checked_sub(1)?)
     }
 
     /// The file, line and column of `loc`.
+    #[inline]
     pub fn position(&self, loc: Loc) -> Option<SourcePosition> {
         let origin = self.origin(loc)?;
         let line = origin.line.wrapping_add_signed(loc.line_offset);
         Some(SourcePosition { file: origin.file.clone(), line, column: loc.column.into() })
     }
 
+    /// How many blocks it has, those in regions included.
+    #[inline]
+    pub fn block_count(&self) -> usize {
+        self.live_blocks
+    }
+
+    /// How many operations it has, those in regions included.
+    #[inline]
+    pub fn op_count(&self) -> usize {
+        self.live_ops
+    }
+
+    #[inline]
+    pub(crate) fn may_have_dialects(&self) -> bool {
+        self.has_had_dialects
+    }
+
     /// An upper bound of the indexes of its values, for sizing dense tables.
+    #[inline]
     pub fn value_capacity(&self) -> usize {
         self.values.len()
     }
 
     /// An upper bound of the indexes of its operations.
+    #[inline]
     pub fn op_capacity(&self) -> usize {
         self.ops.len()
     }
 
     /// An upper bound of the indexes of its blocks.
+    #[inline]
     pub fn block_capacity(&self) -> usize {
         self.blocks.len()
     }

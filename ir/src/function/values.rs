@@ -1,15 +1,27 @@
 //! Values, constants and use lists.
 
 use super::Function;
-use crate::{Block, Constant, Name, Op, Opcode, Scalar, Type, Value, sign_extend, truncate};
+use crate::{Block, Constant, Name, Op, Opcode, Scalar, Symbol, SymbolTable, Type, Value, sign_extend, truncate};
 use smallvec::SmallVec;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 #[derive(Clone, Debug)]
 pub(super) struct ValueData {
     ty: Type,
-    source: Source,
-    uses: SmallVec<[Use; 2]>,
-    name: Option<Name>,
+    pub(super) source: Source,
+}
+
+#[derive(Debug)]
+pub(super) struct ConstantData {
+    constant: Constant,
+    /// For an address, where in a symbol table its symbol was last found. It is only a guess.
+    position: AtomicUsize,
+}
+
+impl Clone for ConstantData {
+    fn clone(&self) -> Self {
+        Self { constant: self.constant.clone(), position: self.position.load(Ordering::Relaxed).into() }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +56,8 @@ pub struct Use {
 
 impl Function {
     pub(super) fn create_value(&mut self, ty: Type, source: Source) -> Value {
-        self.values.push(ValueData { ty, source, uses: SmallVec::new(), name: None })
+        self.uses.push(SmallVec::new());
+        self.values.push(ValueData { ty, source })
     }
 
     /// A stand-in for a value that is defined later. Replace its uses before the function is verified.
@@ -60,9 +73,17 @@ impl Function {
 
     /// Changes the type of a result or argument. The caller brings its definition and uses into line.
     pub fn set_type(&mut self, value: Value, ty: Type) {
-        self.revision.operations += 1;
+        self.touch_definition(value);
         debug_assert!(self.as_constant(value).is_none(), "constants are shared");
         self.values[value].ty = ty;
+    }
+
+    #[inline]
+    fn touch_definition(&mut self, value: Value) {
+        match self.def_op(value) {
+            Some(op) => self.touch(op),
+            None => self.revision.operations += 1,
+        }
     }
 
     /// Where `value` comes from.
@@ -71,7 +92,7 @@ impl Function {
         match self.values[value].source {
             Source::Result(op) => ValueDef::Result(op),
             Source::Argument(block) => ValueDef::Argument(block),
-            Source::Constant(index) => ValueDef::Constant(&self.constants[index as usize]),
+            Source::Constant(index) => ValueDef::Constant(&self.constants[index as usize].constant),
             Source::Placeholder => ValueDef::Placeholder,
         }
     }
@@ -99,13 +120,16 @@ impl Function {
     }
 
     /// The name that `value` was given. Names need not be unique: the printer numbers repeats.
+    #[inline]
     pub fn value_name(&self, value: Value) -> Option<&Name> {
-        self.values[value].name.as_ref()
+        self.value_names[value].as_ref()
     }
 
     /// Names `value`.
     pub fn set_value_name(&mut self, value: Value, name: Option<Name>) {
-        self.values[value].name = name;
+        if name.is_some() || self.value_names[value].is_some() {
+            self.value_names[value] = name;
+        }
     }
 
     /// The value for a constant. Equal constants of one type are one value.
@@ -119,7 +143,7 @@ impl Function {
             self.address(symbol.clone(), 0);
         }
         let value = self.create_value(ty, Source::Constant(self.constants.len() as u32));
-        self.constants.push(key.1.clone());
+        self.constants.push(ConstantData { constant: key.1.clone(), position: 0.into() });
         self.constant_values.insert(key, value);
         value
     }
@@ -172,6 +196,7 @@ impl Function {
     }
 
     /// The value that [`Self::address`] would give, if it has been made.
+    #[inline]
     pub fn existing_address(&self, symbol: &Name, offset: i64) -> Option<Value> {
         self.constant_values.get(&(Type::PTR, Constant::Address(symbol.clone(), offset))).copied()
     }
@@ -195,23 +220,40 @@ impl Function {
     }
 
     /// The symbol and offset of a constant address.
+    #[inline]
     pub fn as_address(&self, value: Value) -> Option<(&Name, i64)> {
         if let Constant::Address(symbol, offset) = self.as_constant(value)? { Some((symbol, *offset)) } else { None }
     }
 
+    /// The entry in `symbols` that a constant address points into. Asking again needs no hashing.
+    #[inline]
+    pub fn symbol_at<'s>(&self, value: Value, symbols: &'s SymbolTable) -> Option<&'s Symbol> {
+        let Source::Constant(index) = self.values[value].source else { return None };
+        let ConstantData { constant: Constant::Address(name, _), position } = &self.constants[index as usize] else {
+            return None;
+        };
+        symbols.at(position.load(Ordering::Relaxed)).filter(|symbol| symbol.name() == name).or_else(|| {
+            let found = symbols.position(name)?;
+            position.store(found, Ordering::Relaxed);
+            symbols.at(found)
+        })
+    }
+
     /// The symbols that its operations refer to, once for each distinct offset.
+    #[inline]
     pub fn referenced_symbols(&self) -> impl Iterator<Item = &Name> {
         let values = (0..self.values.len()).map(<Value as crate::Entity>::new);
-        values.filter(|&value| self.is_used(value)).filter_map(|value| Some(self.as_address(value)?.0))
+        values.filter_map(|value| Some(self.as_address(value).filter(|_| self.is_used(value))?.0))
     }
 
     /// The uses of `value`, in an order that depends on the function's history alone.
     #[inline]
     pub fn uses(&self, value: Value) -> &[Use] {
-        &self.values[value].uses
+        &self.uses[value]
     }
 
     /// The operations that use `value`, once for each use.
+    #[inline]
     pub fn users(&self, value: Value) -> impl Iterator<Item = Op> {
         self.uses(value).iter().map(|used| used.op)
     }
@@ -223,6 +265,7 @@ impl Function {
     }
 
     /// The block in which the value is needed: for a phi, the one that its edge comes from.
+    #[inline]
     pub fn use_block(&self, used: Use) -> Block {
         let block = self.block_of(used.op);
         if self.is_phi(used.op) { self.source(self.predecessors(block)[used.index as usize]) } else { block }
@@ -230,10 +273,11 @@ impl Function {
 
     /// Makes every use of `old` a use of `new`.
     pub fn replace_uses(&mut self, old: Value, new: Value) {
-        if old == new {
+        if old == new || !self.is_used(old) {
             return;
         }
-        for used in std::mem::take(&mut self.values[old].uses) {
+        self.touch_definition(old);
+        for used in std::mem::take(&mut self.uses[old]) {
             self.link_use(used, new);
         }
     }
@@ -267,31 +311,35 @@ impl Function {
         let data = &mut self.ops[op];
         let index = data.operands.len() as u32;
         data.operands.push(value);
-        data.use_slots.push(0);
+        self.op_details[op].use_slots.push(0);
         self.link_use(Use { op, index }, value);
     }
 
     pub(super) fn pop_operand(&mut self, op: Op) -> Value {
         self.unlink_use(Use { op, index: self.ops[op].operands.len() as u32 - 1 });
-        self.ops[op].use_slots.pop();
+        self.op_details[op].use_slots.pop();
         self.ops[op].operands.pop().expect("the operand was just unlinked")
     }
 
     fn link_use(&mut self, used: Use, value: Value) {
-        self.revision.operations += 1;
-        let (data, uses) = (&mut self.ops[used.op], &mut self.values[value].uses);
-        data.operands[used.index as usize] = value;
-        data.use_slots[used.index as usize] = uses.len() as u32;
+        self.touch(used.op);
+        let uses = &mut self.uses[value];
+        self.ops[used.op].operands[used.index as usize] = value;
+        self.op_details[used.op].use_slots[used.index as usize] = uses.len() as u32;
         uses.push(used);
     }
 
     fn unlink_use(&mut self, used: Use) {
-        let data = &self.ops[used.op];
-        let slot = data.use_slots[used.index as usize];
-        let uses = &mut self.values[data.operands[used.index as usize]].uses;
+        self.touch(used.op);
+        let value = self.operand(used.op, used.index as usize);
+        let slot = self.op_details[used.op].use_slots[used.index as usize];
+        let uses = &mut self.uses[value];
         uses.swap_remove(slot as usize);
         if let Some(moved) = uses.get(slot as usize) {
-            self.ops[moved.op].use_slots[moved.index as usize] = slot;
+            self.op_details[moved.op].use_slots[moved.index as usize] = slot;
+        }
+        if uses.len() <= 1 {
+            self.touch_definition(value);
         }
     }
 }

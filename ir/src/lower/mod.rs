@@ -30,7 +30,7 @@ pub fn lower_hint(func: &mut Function, op: Op) -> bool {
 /// If a lowering returns the wrong number of values.
 pub fn lower_dialects(func: &mut Function) -> bool {
     let (mut changed, mut index) = (false, 0);
-    while index < func.op_capacity() {
+    while func.may_have_dialects() && index < func.op_capacity() {
         let op = Op::new(index);
         index += 1;
         let Attr::Dialect(dialect) = func.attr(op) else { continue };

@@ -145,6 +145,9 @@ fn run_batch(
     report.optimizations += stride * steps.iter().filter(|step| step.pass.optimizes).count() as u64;
     let functions: Vec<&mut Function> = module.functions.values_mut().collect();
     let run = |(index, func): (usize, &mut Function)| {
+        if func.op_capacity() > func.op_count() + func.op_count() / 2 {
+            func.compact();
+        }
         run_on_function(steps, func, &module.symbols, settings, Some(Turns { next: first + index as u64, stride }))
     };
     let outcomes: Vec<_> = functions.into_par_iter().enumerate().with_max_len(4).map(run).collect();

@@ -69,6 +69,7 @@ impl<'s> Lexer<'s> {
         current
     }
 
+    #[inline]
     fn skip_blanks(&self) -> (usize, u32) {
         let (mut at, mut line) = (self.end, self.token.line);
         loop {
@@ -85,6 +86,7 @@ impl<'s> Lexer<'s> {
         self.source[from..].find('\n').map_or(self.source.len(), |length| from + length)
     }
 
+    #[inline]
     fn scan(&mut self, start: usize) -> (Kind, &'s str) {
         let bytes = self.source.as_bytes();
         let Some(&first) = bytes.get(start) else {
@@ -109,13 +111,18 @@ impl<'s> Lexer<'s> {
         })
     }
 
+    #[inline]
     fn name(&mut self, start: usize) -> Option<&'s str> {
-        let Some(quoted) = self.source[start..].strip_prefix('"') else { return self.word_at(start) };
+        if self.source.as_bytes().get(start) != Some(&b'"') {
+            return self.word_at(start);
+        }
+        let quoted = &self.source[start + 1..];
         let length = quoted.find('"')?;
         self.end = start + length + 2;
         Some(&quoted[..length])
     }
 
+    #[inline(always)]
     fn word_at(&mut self, start: usize) -> Option<&'s str> {
         let length = self.source.as_bytes()[start..].iter().take_while(|&&byte| IS_WORD_BYTE[byte as usize]).count();
         self.end = start + length;
@@ -154,6 +161,7 @@ impl<'s> Lexer<'s> {
         self.token.kind == Kind::Punct(punct)
     }
 
+    #[inline]
     pub(super) fn eat(&mut self, punct: u8) -> bool {
         self.take(Kind::Punct(punct)).is_some()
     }
@@ -184,6 +192,7 @@ impl<'s> Lexer<'s> {
         if self.token.kind == Kind::Word { self.token.text } else { "" }
     }
 
+    #[inline]
     pub(super) fn eat_word(&mut self, word: &str) -> bool {
         self.word() == word && self.take(Kind::Word).is_some()
     }
@@ -200,6 +209,7 @@ impl<'s> Lexer<'s> {
     }
 
     /// Consumes the current token if it is of this kind.
+    #[inline]
     pub(super) fn take(&mut self, kind: Kind) -> Option<&'s str> {
         (self.token.kind == kind).then(|| self.next().text)
     }
