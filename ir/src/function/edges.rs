@@ -109,8 +109,16 @@ impl Function {
         }
     }
 
-    fn attach_edge(&mut self, edge: Edge, target: Block) {
+    fn touch_edge(&mut self, edge: Edge, target: Block) {
         self.revision.control_flow += 1;
+        self.touch(edge.op);
+        if let Some(last) = self.last_op(target) {
+            self.touch(last);
+        }
+    }
+
+    fn attach_edge(&mut self, edge: Edge, target: Block) {
+        self.touch_edge(edge, target);
         let slot = self.predecessors(target).len() as u32;
         self.blocks[target].predecessors.push(edge);
         let successor = self.successor_mut(edge);
@@ -122,8 +130,8 @@ impl Function {
     }
 
     fn detach_edge(&mut self, edge: Edge) {
-        self.revision.control_flow += 1;
         let Successor { target, slot, .. } = *self.successor(edge);
+        self.touch_edge(edge, target);
         self.blocks[target].predecessors.swap_remove(slot as usize);
         let moved = self.predecessors(target).get(slot as usize).copied();
         if let Some(moved) = moved {

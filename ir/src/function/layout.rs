@@ -410,8 +410,8 @@ impl Function {
     }
 
     pub(super) fn unlink_op(&mut self, op: Op) {
-        self.revision.operations += 1;
         let block = self.block_of(op);
+        self.touch(self.terminator(block));
         let data = &mut self.ops[op];
         let (previous, next) = (data.previous.take(), data.next.take());
         data.block = None;

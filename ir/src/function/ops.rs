@@ -134,6 +134,8 @@ impl Function {
     }
 
     /// Whether `op` has been made, moved or changed since `revision`, or a result of it was left with at most one use.
+    ///
+    /// The last operation of a block also changes when the block loses another, or gains or loses an edge.
     #[inline]
     pub fn has_changed_since(&self, op: Op, revision: Revision) -> bool {
         self.ops[op].changed_at > revision.operations
