@@ -16,8 +16,8 @@ mod vector;
 mod whole_program;
 
 pub use manager::{
-    Analysis, Context, Failure, ModuleContext, Parameter, Params, Pass, Pipeline, PipelineError, Remark, RemarkKind,
-    Report, Settings, UsageError,
+    Analysis, Context, Edit, Failure, ModuleContext, Parameter, Params, Pass, Pipeline, PipelineError, Remark,
+    RemarkKind, Report, Settings, UsageError,
 };
 pub use pipelines::{OptLevel, PipelineOptions};
 pub use table::PASSES;

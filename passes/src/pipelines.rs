@@ -1,6 +1,6 @@
 //! The `-O` pipelines.
 
-use crate::Pipeline;
+use crate::{Edit, Pipeline};
 
 /// How hard to optimize.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +35,8 @@ pub struct PipelineOptions {
     pub unroll_loops: bool,
     /// `-ftree-vectorize`.
     pub vectorize: bool,
+    /// Changes to the order of the passes that follow the preparation. `O0` ignores them.
+    pub edits: Vec<Edit>,
 }
 
 impl PipelineOptions {
@@ -47,6 +49,7 @@ impl PipelineOptions {
             peel_loops_without_histogram: true,
             unroll_loops: true,
             vectorize: true,
+            edits: Vec::new(),
         }
     }
 }
@@ -116,6 +119,12 @@ impl Pipeline {
 
     /// The passes that follow [`Self::preparation`] and any profiling.
     pub fn optimization(options: &PipelineOptions) -> Self {
+        let mut pipeline = Self::unedited(options);
+        options.edits.iter().filter(|_| options.level != OptLevel::O0).for_each(|&edit| pipeline.edit(edit));
+        pipeline
+    }
+
+    fn unedited(options: &PipelineOptions) -> Self {
         match options.level {
             OptLevel::O0 => built_in(&[ALWAYS_INLINE]),
             OptLevel::O1 => built_in(&[INLINE, CLEAN_UP]),

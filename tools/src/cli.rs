@@ -1,14 +1,20 @@
 //! The options that `hopt` and `hrun` share.
 
 use crate::remarks::{self, Style};
+use crate::tune::Tuning;
 use crate::{Error, tool};
 use hopt_codegen_x86::Options;
 use hopt_ir::{Level, Target};
 use hopt_passes::{OptLevel, Pipeline, PipelineOptions, Report, Settings};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
 
 /// More threads than this would only exhaust the process's address space.
 const MAX_JOBS: usize = 1024;
+
+const LEVELS: [(&str, OptLevel); 5] =
+    [("0", OptLevel::O0), ("1", OptLevel::O1), ("2", OptLevel::O2), ("3", OptLevel::O3), ("s", OptLevel::Os)];
 
 /// Which passes run, and what they report.
 #[derive(Clone, Debug, clap::Args)]
@@ -22,6 +28,9 @@ pub struct PassOptions {
     /// Set a parameter for every pass that has it
     #[arg(long = "param", value_name = "NAME=VALUE", help_heading = "Passes")]
     params: Vec<String>,
+    /// Take parameters and the order of passes from a file that `hopt --tune` wrote; --param wins
+    #[arg(long, value_name = "FILE", help_heading = "Passes")]
+    tuning: Vec<PathBuf>,
     /// Optimize for x86-64, x86-64-v3 or native [default: x86-64, but native for hrun]
     #[arg(long, value_name = "LEVEL", value_parser = machine, help_heading = "Passes")]
     march: Option<Level>,
@@ -52,14 +61,13 @@ pub struct PassOptions {
 }
 
 fn level(text: &str) -> Result<OptLevel, &'static str> {
-    match text {
-        "0" => Ok(OptLevel::O0),
-        "1" => Ok(OptLevel::O1),
-        "2" => Ok(OptLevel::O2),
-        "3" => Ok(OptLevel::O3),
-        "s" => Ok(OptLevel::Os),
-        _ => Err("the levels are 0, 1, 2, 3 and s"),
-    }
+    LEVELS.iter().find(|known| known.0 == text).map(|known| known.1).ok_or("the levels are 0, 1, 2, 3 and s")
+}
+
+/// Reads the value of an option that takes a positive number of seconds.
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected a positive number")
 }
 
 fn machine(text: &str) -> Result<Level, String> {
@@ -105,6 +113,17 @@ impl PassOptions {
         }
         let mut settings = Settings::default();
         self.params.iter().try_for_each(|assignment| settings.params.assign(assignment))?;
+        let edits = Tuning::load(&self.tuning)?.apply(&mut settings.params)?;
+        let mut standard = self.level.map(PipelineOptions::new);
+        match &mut standard {
+            Some(options) => options.edits = edits,
+            None if self.passes.is_empty() && !self.tuning.is_empty() => {
+                return Err(Error::usage(
+                    "--tuning needs passes to tune; give -O2, or the options that the file names",
+                ));
+            }
+            None => edits.into_iter().for_each(|edit| named.edit(edit)),
+        }
         for name in &self.print_after {
             settings.print_after.extend(Pipeline::parse(name)?.passes().map(|pass| pass.name.to_owned()));
         }
@@ -117,7 +136,21 @@ impl PassOptions {
         codegen.optimize = self.level != Some(OptLevel::O0);
         codegen.check_allocation = self.verify_each;
         tool::start_threads(self.jobs);
-        Ok(Plan { named, standard: self.level.map(PipelineOptions::new), settings, codegen })
+        Ok(Plan { named, standard, settings, codegen })
+    }
+
+    /// The same options, with `level` if they ask for no passes.
+    pub(crate) fn or_level(&self, level: OptLevel) -> Self {
+        Self { level: self.level.or(self.passes.is_empty().then_some(level)), ..self.clone() }
+    }
+
+    /// The options that decide the code, as words for `hopt` or for `hcc`.
+    pub(crate) fn spelled(&self, is_for_hcc: bool) -> Vec<String> {
+        let passes = self.passes.iter().map(|passes| format!("--passes={passes}"));
+        let level = LEVELS.iter().find(|known| Some(known.1) == self.level).map(|known| format!("-O{}", known.0));
+        let march = self.march.map(|march| format!("{}march={march}", if is_for_hcc { "-" } else { "--" }));
+        let params = self.params.iter().map(|assignment| format!("--param={assignment}"));
+        passes.chain(level).chain(march).chain(params).collect()
     }
 
     /// Shows on standard error what the options ask to see of `report`, and its warnings.

@@ -13,11 +13,13 @@ pub mod driver;
 mod error;
 pub mod execute;
 pub mod output;
+mod process;
 pub mod profile;
 pub mod reduce;
 pub mod remarks;
 mod source;
 pub mod tool;
+pub mod tune;
 
 pub use error::{Error, ErrorKind};
 pub use source::{Source, load};

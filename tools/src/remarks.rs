@@ -14,6 +14,17 @@ pub enum Style {
     Json,
 }
 
+/// A remark that is read back from its JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
+pub(crate) struct SavedRemark {
+    pub(crate) pass: String,
+    pub(crate) kind: String,
+    pub(crate) function: Option<String>,
+    pub(crate) file: Option<String>,
+    pub(crate) line: Option<u32>,
+    pub(crate) message: String,
+}
+
 /// `remarks`, each ending in a newline.
 pub fn render(remarks: &[Remark], style: Style) -> String {
     let json = |remark: &Remark| {

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Only the pages that are used cost anything. A program under the JIT runs on such a stack too.
 const STACK_BYTES: usize = 256 << 20;
@@ -47,6 +48,21 @@ pub fn start_threads(jobs: Option<NonZeroUsize>) {
     let builder = rayon::ThreadPoolBuilder::new().num_threads(jobs.map_or(0, NonZeroUsize::get));
     // It fails only if there is a pool already, or if no thread can be had, which rayon reports on first use.
     let _ = builder.stack_size(WORKER_STACK_BYTES).build_global();
+}
+
+/// Makes the signals that would end the process set a flag instead.
+///
+/// That is for tools whose children have process groups of their own, which the terminal's signals do not reach.
+pub fn catch_interrupts() -> &'static AtomicBool {
+    static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn note_interrupt(_signal: libc::c_int) {
+        INTERRUPTED.store(true, Ordering::Relaxed);
+    }
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        // SAFETY: the handler only stores to an atomic.
+        unsafe { libc::signal(signal, note_interrupt as *const () as libc::sighandler_t) };
+    }
+    &INTERRUPTED
 }
 
 /// Writes a line to standard error. If that is closed, there is nobody to tell.

@@ -5,6 +5,7 @@
 //! nothing depends on the number of threads.
 
 mod context;
+mod edit;
 mod parameter;
 mod pass;
 mod pipeline;
@@ -12,6 +13,7 @@ mod remark;
 mod run;
 
 pub use context::{Analysis, Context, ModuleContext};
+pub use edit::Edit;
 pub(crate) use parameter::FORCE;
 pub use parameter::{Parameter, Params};
 pub use pass::Pass;

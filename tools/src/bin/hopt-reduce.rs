@@ -7,7 +7,6 @@ use indicatif::ProgressBar;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 const EXAMPLES: &str = "\
@@ -24,8 +23,6 @@ Exit status: 0 success, 1 bad input or the command does not fail, 2 bad usage, 7
 const SLACK: u32 = 5;
 const MIN_TIMEOUT: Duration = Duration::from_secs(2);
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
 /// Shrink a module while a command keeps failing on it.
 #[derive(Parser)]
 #[command(name = "hopt-reduce", version, after_help = EXAMPLES)]
@@ -39,20 +36,11 @@ struct Arguments {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     grep: Option<String>,
     /// Stop the command after this long [default: five times as long as the original takes]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = hopt::cli::seconds)]
     timeout: Option<Duration>,
     /// The command; `{}` stands for the candidate, which is otherwise its last argument
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("expected a positive number")
-}
-
-extern "C" fn note_interrupt(_signal: libc::c_int) {
-    INTERRUPTED.store(true, Ordering::Relaxed);
 }
 
 fn main() -> ExitCode {
@@ -62,12 +50,7 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) -> Result<(), Error> {
     let module = Source::read(Some(&arguments.file))?.parse()?;
-    // The command has a process group of its own, which the terminal's signals do not reach.
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
-        // SAFETY: the handler only stores to an atomic.
-        unsafe { libc::signal(signal, note_interrupt as *const () as libc::sighandler_t) };
-    }
-    let probe = Probe::new(&arguments.command, &INTERRUPTED);
+    let probe = Probe::new(&arguments.command, tool::catch_interrupts());
     let is_matched = |log: &str| arguments.grep.as_ref().is_none_or(|text| log.contains(text));
 
     let (mut smallest, start) = (module.to_string(), Instant::now());

@@ -4,6 +4,7 @@ use clap::Parser;
 use hopt::cli::PassOptions;
 use hopt::driver::{self, Format};
 use hopt::profile::FeedbackOptions;
+use hopt::tune::TuneOptions;
 use hopt::{Error, Source, output, remarks, tool};
 use hopt_ir::Level;
 use std::io::IsTerminal;
@@ -19,6 +20,7 @@ Examples:
   hopt --passes=instr,peel-hist --remarks loop.hir   profile @main, then peel its loops by their histograms
   hopt -O2 --emit=obj -o kernel.o kernel.ll          compile LLVM text
   hopt --passes=print-loops -o /dev/null loop.hir    list the loops
+  hopt --tune -O2 -o app.tuning app.c -- input       find the parameters under which it runs fastest
 
 Exit status: 0 success, 1 bad input, 2 bad usage, 70 a bug in hopt.";
 
@@ -47,6 +49,8 @@ struct Arguments {
     passes: PassOptions,
     #[command(flatten)]
     feedback: FeedbackOptions,
+    #[command(flatten)]
+    tune: TuneOptions,
 }
 
 fn main() -> ExitCode {
@@ -57,6 +61,10 @@ fn main() -> ExitCode {
 fn run(arguments: &Arguments) -> Result<(), Error> {
     if arguments.list_passes {
         return output::write(None, remarks::pass_list().as_bytes());
+    }
+    if arguments.tune.is_on() {
+        let (file, output) = (arguments.file.as_deref(), arguments.output.as_deref());
+        return arguments.tune.run(file, output, &arguments.passes, &arguments.feedback);
     }
     let mut plan = arguments.passes.plan(Level::Baseline)?;
     plan.codegen.shared = arguments.shared;

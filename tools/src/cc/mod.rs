@@ -8,6 +8,8 @@ mod response;
 mod routes;
 mod scratch;
 
+pub(crate) use programs::find_linker;
+
 use crate::{Error, output, remarks, tool};
 use compile::{Compiler, Log};
 use hopt_passes::{Remark, RemarkKind};

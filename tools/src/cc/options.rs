@@ -2,6 +2,7 @@
 
 use super::routes::{self, Route};
 use crate::Error;
+use crate::tune::Tuning;
 use hopt_ir::{Level, Target};
 use hopt_passes::{OptLevel, PipelineOptions, Settings};
 use std::ffi::{OsStr, OsString};
@@ -168,7 +169,8 @@ impl Options {
             verbose: false,
             warnings: Vec::new(),
         };
-        let mut parser = Parser { options, rest: arguments.into_iter(), language: None, emits_llvm: false };
+        let mut parser =
+            Parser { options, rest: arguments.into_iter(), language: None, emits_llvm: false, tuning: Vec::new() };
         while let Some(argument) = parser.rest.next() {
             parser.argument(&argument)?;
         }
@@ -201,6 +203,8 @@ struct Parser {
     /// Set by `-x`.
     language: Option<Language>,
     emits_llvm: bool,
+    /// The files of `-ftuning`.
+    tuning: Vec<PathBuf>,
 }
 
 /// What follows `start` in `argument`.
@@ -300,6 +304,7 @@ impl Parser {
             "-fprofile-generate" => options.profile_generate = path.or(Some(".".into())),
             "-fprofile-use" => options.profile_use = path.or(Some(".".into())),
             "-fsave-optimization-record" | "-foptimization-record-file" => options.record = path.or(Some("".into())),
+            "-ftuning" | "--tuning" => self.tuning.push(path.ok_or_else(|| invalid("a file"))?),
             "-fprofile-update" => match value {
                 "atomic" | "prefer-atomic" => self.parameter("profile-update-atomic=1")?,
                 "single" => self.parameter("profile-update-atomic=0")?,
@@ -416,6 +421,7 @@ impl Parser {
 
     fn finish(self) -> Result<Options, Error> {
         let mut options = self.options;
+        options.pipeline.edits = Tuning::load(&self.tuning)?.apply(&mut options.settings.params)?;
         match options.goal {
             Goal::Assembly if self.emits_llvm => options.goal = Goal::Llvm,
             Goal::Object | Goal::Program if self.emits_llvm => {

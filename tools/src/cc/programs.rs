@@ -40,7 +40,7 @@ fn clang_version(path: &Path) -> Option<u32> {
 }
 
 /// The compiler driver that `HCC_LINKER` names, or else the system's.
-pub(super) fn find_linker() -> Result<PathBuf, Error> {
+pub(crate) fn find_linker() -> Result<PathBuf, Error> {
     if let Some(name) = std::env::var_os("HCC_LINKER").filter(|name| !name.is_empty()) {
         return locate(&name)
             .ok_or_else(|| Error::input(format!("HCC_LINKER is `{}`, which cannot be found", name.display())));

@@ -1,12 +1,13 @@
 //! Runs a pipeline that records, trains on or reads a profile.
 
-use super::{Training, load, train};
+use super::{Training, TrainingRun, load, train};
 use crate::cli::Plan;
 use crate::{Error, driver, tool};
 use hopt_ir::Module;
+use hopt_ir::profile::Profile;
 use hopt_passes::profile::{self, Attachment};
 use hopt_passes::{Pipeline, Report, Settings};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const HOW_TO_PROFILE: &str = "put `instr` first to train on `@main`, give --profile what `hrun --profile-out` or a \
     program built with `hcc -fprofile-generate` recorded, or write `{trips = hist<1: 90, 4: 10>}` on a loop";
@@ -67,6 +68,29 @@ impl FeedbackOptions {
         )
     }
 
+    /// The value of `--profile`.
+    pub(crate) fn file(&self) -> Option<&Path> {
+        self.profile.as_deref()
+    }
+
+    /// Whether `--train` was given.
+    pub(crate) fn trains(&self) -> bool {
+        self.train.is_some()
+    }
+
+    /// The profile that `--train` asks for, in a form that `--profile` takes.
+    pub(crate) fn record(&self, plan: &Plan, module: Module) -> Result<Option<Profile>, Error> {
+        let Split { before: mut pipeline, counting, .. } = Split::of(plan)?;
+        pipeline.append(counting);
+        self.trains().then(|| Ok(self.count(&pipeline, module, &plan.settings)?.profile)).transpose()
+    }
+
+    fn count(&self, counting: &Pipeline, mut module: Module, settings: &Settings) -> Result<TrainingRun, Error> {
+        driver::optimize(counting, &mut module, settings)?;
+        let args = self.train.iter().flat_map(|args| args.split_whitespace()).map(str::to_owned).collect();
+        Ok(train(&module, &Training { args, fuel: self.train_fuel })?)
+    }
+
     /// The counters go into a copy, so that there are none to remove.
     fn train(&self, counting: &Pipeline, module: &mut Module, settings: &Settings) -> Result<(), Error> {
         if !module.functions.contains_key("main") {
@@ -78,10 +102,7 @@ impl FeedbackOptions {
             tool::say("note: there is no `@main` to train on, so the profile is the one in the text");
             return Ok(());
         }
-        let mut instrumented = module.clone();
-        driver::optimize(counting, &mut instrumented, settings)?;
-        let args = self.train.iter().flat_map(|args| args.split_whitespace()).map(str::to_owned).collect();
-        let run = train(&instrumented, &Training { args, fuel: self.train_fuel })?;
+        let run = self.count(counting, module.clone(), settings)?;
         let loops: usize = run.profile.functions.iter().map(|function| function.loops.len()).sum();
         tool::say(format_args!(
             "note: trained on `@main` in the interpreter ({} steps, exit status {}), and attached the profile of {loops} {}",
@@ -150,7 +171,7 @@ impl Run<'_> {
         &mut self,
         module: &mut Module,
         unprepared: Option<Module>,
-        recorded: &hopt_ir::profile::Profile,
+        recorded: &Profile,
     ) -> Result<Attachment, Error> {
         let is_prepared = unprepared.is_some();
         let mut other = unprepared.unwrap_or_else(|| module.clone());

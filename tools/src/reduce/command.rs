@@ -1,36 +1,14 @@
 //! Runs the user's command on a candidate.
 
 use crate::Error;
+use crate::process::{Ending, supervise};
 use std::ffi::OsString;
-use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
-
-const POLL_INTERVAL: Duration = Duration::from_millis(1);
-
-/// How a command ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Ending {
-    /// By itself, or by a signal.
-    Exited(ExitStatus),
-    /// It was still running when its time was up.
-    TimedOut,
-}
-
-impl Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exited(status) => status.fmt(f),
-            Self::TimedOut => f.write_str("a timeout"),
-        }
-    }
-}
+use std::time::Duration;
 
 /// A command to try candidates with.
 #[derive(Debug)]
@@ -68,22 +46,9 @@ impl<'a> Probe<'a> {
         let output = File::create(&log)?;
         let mut command = Command::new(&words[0]);
         // Whatever the command leaves in its temporary directory, such as a reproducer, goes with the scratch.
-        command.args(&words[1..]).env("TMPDIR", scratch.path()).process_group(0);
-        let child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).spawn()?;
-        let ending = self.wait(child, timeout)?;
+        command.args(&words[1..]).env("TMPDIR", scratch.path());
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        let (ending, _) = supervise(&mut command, timeout, self.interrupted)?;
         Ok((ending, String::from_utf8_lossy(&fs::read(&log)?).into_owned()))
-    }
-
-    fn wait(&self, mut child: Child, timeout: Duration) -> io::Result<Ending> {
-        let start = Instant::now();
-        while start.elapsed() < timeout && !self.interrupted.load(Ordering::Relaxed) {
-            if let Some(status) = child.try_wait()? {
-                return Ok(Ending::Exited(status));
-            }
-            std::thread::sleep(POLL_INTERVAL);
-        }
-        // SAFETY: no memory is involved. The child has not been waited for, so its group is still the one made for it.
-        unsafe { libc::killpg(child.id() as libc::pid_t, libc::SIGKILL) };
-        child.wait().map(|_| Ending::TimedOut)
     }
 }

@@ -3,7 +3,8 @@
 mod command;
 mod edits;
 
-pub use command::{Ending, Probe};
+pub use crate::process::Ending;
+pub use command::Probe;
 
 use crate::Error;
 use edits::{EDITS, Edit};

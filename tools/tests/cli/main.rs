@@ -7,3 +7,4 @@ mod options;
 mod profiles;
 mod reduce;
 mod sandbox;
+mod tune;
