@@ -201,7 +201,7 @@ impl<'a> Machine<'a> {
         let [.., caller, callee] = &mut self.frames[..] else { unreachable!("the frame lies above the floor") };
         let values = &callee.code.returns[index];
         let reply = if let Some(callback) = caller.callback.take() {
-            let answer = values.first().and_then(|place| place.read(&callee.regs)[0]);
+            let answer = values.first().map_or(Some(0), |place| place.read(&callee.regs)[0]);
             let answer = answer.ok_or_else(|| Fault::poison("a function gives the library"))?;
             Some(callback.resume(&mut self.process, answer)?)
         } else {

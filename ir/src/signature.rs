@@ -104,6 +104,8 @@ flag_set! {
         OPTIMIZE_SIZE = 11 "optsize",
         /// Assume nothing from the names of library functions, and introduce no calls to them.
         NO_BUILTIN = 12 "nobuiltin",
+        /// It has been through a pipeline of its own, so passes over functions do not optimize it again.
+        OPTIMIZED = 13 "optimized",
     }
 }
 

@@ -4,7 +4,7 @@ use libc::c_void;
 use std::ffi::{CStr, CString};
 
 /// Where the functions are that C programs and legalized code expect, if this process has not loaded them.
-const LIBRARIES: [&CStr; 3] = [c"libm.so.6", c"libgcc_s.so.1", c"libatomic.so.1"];
+const LIBRARIES: [&CStr; 4] = [c"libm.so.6", c"libgcc_s.so.1", c"libatomic.so.1", c"libgomp.so.1"];
 
 /// The libraries that were opened so far, in the order of [`LIBRARIES`]. A missing one is null.
 #[derive(Default)]
@@ -23,8 +23,10 @@ impl Host {
 
     fn library(&mut self, index: usize) -> Option<*mut c_void> {
         if index == self.0.len() {
+            // libgomp keeps idle threads in its code, so it must stay loaded.
+            let mode = libc::RTLD_NOW | libc::RTLD_LOCAL | libc::RTLD_NODELETE;
             // SAFETY: these libraries are part of the C runtime, and are safe to load at any time.
-            self.0.push(unsafe { libc::dlopen(LIBRARIES[index].as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) });
+            self.0.push(unsafe { libc::dlopen(LIBRARIES[index].as_ptr(), mode) });
         }
         Some(self.0[index]).filter(|handle| !handle.is_null())
     }

@@ -7,6 +7,7 @@ mod decimal;
 mod format;
 mod math;
 mod number;
+mod openmp;
 mod scan;
 mod sort;
 mod stdio;
@@ -29,7 +30,8 @@ pub(crate) fn function(name: &str) -> Option<Builtin> {
     // glibc's headers rename these.
     let name = ["__isoc99_", "__isoc23_", "_IO_"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
     let name = name.strip_suffix("_unlocked").unwrap_or(name);
-    let tables = [stdlib::function, string::function, stdio::function, ctype::function, math::function];
+    let tables =
+        [stdlib::function, string::function, stdio::function, ctype::function, math::function, openmp::function];
     tables.iter().find_map(|table| table(name))
 }
 
@@ -135,6 +137,7 @@ pub(crate) struct Process<'a> {
     random: stdlib::Random,
     /// Where `strtok` goes on.
     next_token: u64,
+    member: openmp::Member,
 }
 
 impl Process<'_> {
@@ -149,6 +152,7 @@ impl Process<'_> {
             statics: FxHashMap::default(),
             random: stdlib::Random::default(),
             next_token: 0,
+            member: openmp::Member::ALONE,
         }
     }
 

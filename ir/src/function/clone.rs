@@ -20,6 +20,11 @@ impl CloneMap {
         self.values.insert(original, replacement);
     }
 
+    /// Makes the copies of the edges into `original`, which is not copied, go to `replacement`.
+    pub fn substitute_block(&mut self, original: Block, replacement: Block) {
+        self.blocks.insert(original, replacement);
+    }
+
     /// The copy of `value`.
     pub fn value(&self, value: Value) -> Value {
         self.values.get(&value).copied().unwrap_or(value)
@@ -53,6 +58,11 @@ impl Function {
     /// Copies the whole body of `from` to just after `anchor`. `map` must substitute its parameters.
     pub fn clone_body_from(&mut self, from: &Function, anchor: Block, map: &mut CloneMap) {
         Cloner::new(self, Some(from), map).blocks(&from.blocks().collect::<Vec<_>>(), anchor);
+    }
+
+    /// Copies `blocks` of `from` to just after `anchor`. `map` must substitute the other values and blocks that they use.
+    pub fn clone_blocks_from(&mut self, from: &Function, blocks: &[Block], anchor: Block, map: &mut CloneMap) {
+        Cloner::new(self, Some(from), map).blocks(blocks, anchor);
     }
 
     /// Copies `op`, which is not a phi, with its regions and edges.

@@ -26,6 +26,8 @@ pub struct LoopAttrs {
     pub vector_width: Option<u32>,
     /// The interleave count that a pragma asks for.
     pub interleave_count: Option<u32>,
+    /// The chunks in which a pragma asks for it to be tuned at run time.
+    pub tune_chunks: Option<u32>,
 }
 
 /// Names a loop as it was when it was instrumented.

@@ -147,6 +147,8 @@ pub(super) fn function_attrs(attrs: FunctionAttrs) -> String {
         _ => format!(" memory({access})"),
     };
     let mut spelled_otherwise = FunctionAttrs::NO_READ | FunctionAttrs::NO_WRITE | FunctionAttrs::ARGUMENT_MEMORY;
+    // LLVM has no such mark.
+    spelled_otherwise |= FunctionAttrs::OPTIMIZED;
     if attrs.contains(FunctionAttrs::NO_INLINE) {
         spelled_otherwise |= FunctionAttrs::ALWAYS_INLINE;
     }

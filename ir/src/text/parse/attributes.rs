@@ -107,6 +107,7 @@ impl<'t> Attributes<'t> {
             unroll_count: self.get("unroll_count", number)?,
             vector_width: self.get("vector_width", number)?,
             interleave_count: self.get("interleave_count", number)?,
+            tune_chunks: self.get("tune_chunks", number)?,
             hints: self.flags(LoopHints::from_name),
         };
         Ok((attrs != LoopAttrs::default()).then_some(attrs))

@@ -27,6 +27,7 @@ pub(super) fn of_loop(func: &Function, header: Block) -> Vec<String> {
         attrs.unroll_count.map(|count| format!("unroll_count = {count}")),
         attrs.vector_width.map(|width| format!("vector_width = {width}")),
         attrs.interleave_count.map(|count| format!("interleave_count = {count}")),
+        attrs.tune_chunks.map(|chunks| format!("tune_chunks = {chunks}")),
     ];
     valued.into_iter().flatten().chain(attrs.hints.names().map(String::from)).collect()
 }
