@@ -61,6 +61,8 @@ pub(crate) struct Machine<'a> {
     pub(crate) process: Process<'a>,
     pub(crate) limits: Limits,
     pub(crate) mode: Mode,
+    /// Takes the words of `prof.trace`.
+    pub(crate) trace: Box<dyn FnMut(u64) + 'a>,
     bodies: Vec<Body>,
     frames: Vec<Frame>,
     calls_made: u64,
@@ -75,6 +77,7 @@ impl<'a> Machine<'a> {
             process: Process::new(&limits),
             limits,
             mode: Mode::default(),
+            trace: Box::new(drop),
             bodies: module.functions.iter().map(|_| Body::default()).collect(),
             frames: Vec::new(),
             calls_made: 0,
@@ -99,6 +102,9 @@ impl<'a> Machine<'a> {
             let Frame { code, regs, resume, varargs, .. } = &mut self.frames[top];
             let reply = match execute::run(code, regs, resume, &mut self.process.memory, &mut self.process.fuel)? {
                 Event::VaStart(list) => varargs.write(&mut self.process.memory, regs[list as usize]).map(|()| None)?,
+                Event::Trace(word) => {
+                    regs[word as usize].defined("a traced word is").map(&mut self.trace).map(|()| None)?
+                }
                 Event::Call(index) => {
                     let (code, regs) = (Rc::clone(code), std::mem::take(regs));
                     let call = &code.calls[index as usize];

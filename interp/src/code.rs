@@ -168,6 +168,7 @@ pub(crate) enum Event {
     /// By an index into [`Code::returns`].
     Return(u32),
     VaStart(Reg),
+    Trace(Reg),
 }
 
 /// An operation as the IR has it.

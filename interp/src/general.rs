@@ -99,6 +99,14 @@ pub(crate) fn execute(general: &General, regs: &mut [Cell], memory: &mut Memory)
             }
             return Ok(0);
         }
+        (Opcode::ProfFirst, _) => {
+            if memory.load::<8>(cell(0), 0)?.bits == 0 {
+                let now = Cell::of(memory.load::<8>(cell(1), 0)?.bits.wrapping_add(1));
+                memory.store::<8>(cell(1), 0, now)?;
+                memory.store::<8>(cell(0), 0, now)?;
+            }
+            return Ok(0);
+        }
         (Opcode::ProfValue, _) => {
             let (words, _) = memory.overwrite(cell(0), 8 * ValueProfile::COUNTERS as u64, 1, false)?.as_chunks_mut();
             let mut counters: [u64; ValueProfile::COUNTERS] = std::array::from_fn(|i| u64::from_le_bytes(words[i]));

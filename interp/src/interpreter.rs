@@ -96,6 +96,12 @@ impl<'a> Interpreter<'a> {
         self
     }
 
+    /// Gives `sink` the operand of each `prof.trace` that runs.
+    pub fn trace(mut self, sink: impl FnMut(u64) + 'a) -> Self {
+        self.machine.trace = Box::new(sink);
+        self
+    }
+
     /// Sets the limits, and fills up the fuel.
     pub fn limits(mut self, limits: Limits) -> Self {
         self.machine.limits = limits;

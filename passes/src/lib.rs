@@ -7,6 +7,7 @@ mod analysis;
 mod loops;
 mod manager;
 mod nests;
+pub mod paths;
 mod pipelines;
 pub mod profile;
 mod scalar;

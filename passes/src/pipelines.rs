@@ -60,8 +60,10 @@ const PREPARE: &str = "inline{always-only},global-dce,sroa,simplify,simplify-cfg
 /// What the source demands even at `-O0`.
 const ALWAYS_INLINE: &str = "inline{always-only,clean-callers=false},lower-is-constant,global-dce";
 /// Inlines, and takes out what that leaves behind.
-const INLINE: &str = "global-opt,infer-effects,switch-tables,tail-recursion,gvn,simplify,inline,global-dce,global-opt,\
-    infer-effects,sroa,sccp,lower-is-constant,simplify,simplify-cfg{form-selects=false},gvn,ranges,simplify,thread-jumps";
+const INLINE: &str = "specialize-values,\
+    global-opt,infer-effects,switch-tables,tail-recursion,gvn,simplify,inline,global-dce,global-opt,\
+    infer-effects,sroa,sccp,lower-is-constant,simplify,simplify-cfg{form-selects=false},gvn,ranges,simplify,thread-jumps,\
+    promote-counters";
 /// Follows every transform that copies code. It costs little on a function that has not changed.
 const CLEAN_UP: &str = "simplify,simplify-cfg,gvn,ranges,simplify,simplify-cfg,dse,dce";
 /// Rotates loops, takes out what is invariant, and gives them 64-bit counters.

@@ -38,6 +38,9 @@ pub static PASSES: &[Pass] = &[
 
     // Profiling.
     Pass::module("instr", profile::instrument::run, "count calls, edges, the histogram of each loop, and some values").with(profile::instrument::PARAMETERS).required(),
+    Pass::module("instr-paths", profile::instrument::run_with_paths, "count what `instr` does, and each acyclic path").with(profile::instrument::PARAMETERS).required(),
+    Pass::function("promote-counters", profile::promote::run, "keep the counters of a loop in registers, or derive them from its count").with(profile::promote::PARAMETERS),
+    Pass::module("specialize-values", profile::specialize::run, "test for the usual divisor, size or target of a call, and use it as a constant").with(profile::specialize::PARAMETERS).needing_profile(),
     Pass::module("lower-prof", profile::lower::run, "turn the `prof.*` operations into plain code").with(profile::lower::PARAMETERS).required(),
 
     // Loop transforms.

@@ -2,8 +2,8 @@
 
 use crate::{Error, asm, crash, dot};
 use hopt_codegen_x86::Options;
+use hopt_ir::Module;
 use hopt_ir::lower::{lower_dialects, lower_regions};
-use hopt_ir::{Module, Opcode};
 use hopt_passes::{Failure, Pipeline, PipelineError, Report, Settings};
 
 /// What a module can be turned into.
@@ -47,7 +47,7 @@ pub fn optimize(pipeline: &Pipeline, module: &mut Module, settings: &Settings) -
 /// Leaves only what the back end takes: plain CFGs of built-in operations, with counters as ordinary code.
 pub fn lower(module: &mut Module, options: &Options) -> Result<(), Error> {
     make_plain(module);
-    let is_counter = |opcode| matches!(opcode, Opcode::ProfCount | Opcode::ProfTrips | Opcode::ProfValue);
+    let is_counter = hopt_passes::profile::is_counter;
     if module.functions.values().any(|func| func.all_ops().into_iter().any(|op| is_counter(func.opcode(op)))) {
         let mut settings = Settings::default();
         settings.target = options.target.clone();

@@ -19,7 +19,7 @@ pub struct Finished {
 }
 
 impl Finished {
-    fn new(module: &Module, status: i32, variable: impl FnOnce(&str) -> Option<Vec<u8>>) -> Result<Self, Error> {
+    fn new(module: &Module, status: i32, variable: impl Fn(&str) -> Option<Vec<u8>>) -> Result<Self, Error> {
         let profile = is_instrumented(module).then(|| recorded(module, variable)).transpose()?;
         Ok(Self { status: status as u8, profile })
     }

@@ -151,6 +151,7 @@ impl Decoder<'_> {
                 transfer(operands[0], operands[1], access.align, stores)
             }
             (Opcode::ProfCount, _) => Some(Inst::Count { counter: operands[0].reg, amount: operands[1].reg }),
+            (Opcode::ProfTrace, _) => Some(Inst::Leave(Event::Trace(operands[0].reg))),
             (Opcode::VaStart, _) => Some(Inst::Leave(Event::VaStart(operands[0].reg))),
             (_, Attr::Call(site)) => {
                 let mut passing: Vec<Passing> = site.signature.params.iter().map(|param| param.passing).collect();

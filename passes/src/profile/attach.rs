@@ -1,8 +1,10 @@
 //! Attaches a recorded profile to the module that it was recorded from.
 
 use super::survey::Survey;
+use super::targets::TargetNames;
 use crate::manager::make_plain;
-use hopt_ir::profile::{FunctionProfile, Histogram, Profile, Trips, ValueProfile};
+use crate::paths::attach::attach_paths;
+use hopt_ir::profile::{FunctionProfile, Histogram, Profile, SiteProfile, Trips, ValueProfile};
 use hopt_ir::{Diagnostic, Function, Module, Name, SourcePosition, SymbolTable};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -43,7 +45,7 @@ pub fn attach(module: &mut Module, profile: &Profile) -> Attachment {
 }
 
 /// The recorded functions by name, each with whether it comes from the unit being compiled.
-struct Index<'p>(FxHashMap<&'p str, Vec<(&'p FunctionProfile, bool)>>);
+struct Index<'p>(FxHashMap<&'p str, Vec<(&'p FunctionProfile, bool)>>, TargetNames);
 
 impl<'p> Index<'p> {
     /// The unit is the recorded one whose path ends most like `unit`, so that a tree may move after training.
@@ -56,7 +58,8 @@ impl<'p> Index<'p> {
             let is_own = if best == 0 { unnamed } else { likeness(function) == best };
             by_name.entry(function.name.as_str()).or_default().push((function, is_own));
         }
-        Self(by_name)
+        let targets = TargetNames::new(by_name.values().flatten().copied());
+        Self(by_name, targets)
     }
 
     /// The records of this unit, or else those of an external function that has moved here from another.
@@ -93,14 +96,15 @@ fn attach_to(func: &mut Function, symbols: &SymbolTable, unit: &Name, index: &In
     survey.name_loops(func);
     attach_counts(func, &survey, &records);
     attach_histograms(func, &survey, &records);
-    records.retain(|record| record.has_sites_of(&survey.shape));
-    attach_values(func, &survey, &records);
+    attach_values(func, &survey, &records, &index.1);
+    attach_paths(func, &survey.blocks, &records);
     Ok(true)
 }
 
 fn attach_counts(func: &mut Function, survey: &Survey, records: &[&FunctionProfile]) {
     let sum = |count: &dyn Fn(&FunctionProfile) -> u64| records.iter().copied().map(count).fold(0, u64::saturating_add);
     func.set_entry_count(Some(sum(&|record| record.entries)));
+    func.set_first_run(records.iter().map(|record| record.first_run).filter(|&place| place != 0).min());
     for (number, &block) in survey.blocks.iter().enumerate() {
         let edges = func.edges(block);
         if edges.len() > 1 {
@@ -138,11 +142,30 @@ fn completed_entries(func: &Function, survey: &Survey, record: &FunctionProfile)
     survey.loops.iter().map(completed).collect()
 }
 
-fn attach_values(func: &mut Function, survey: &Survey, records: &[&FunctionProfile]) {
-    for (index, site) in survey.sites.iter().enumerate().filter(|_| !records.is_empty()) {
-        let mut counters = [0; ValueProfile::COUNTERS];
-        records.iter().for_each(|record| ValueProfile::merge_counters(&mut counters, &record.sites[index].counters));
-        let profile = Some(Arc::new(ValueProfile::from_counters(&counters))).filter(|profile| profile.total != 0);
+/// A site is known by its kind, its block and its turn there. So a profile need not have all kinds.
+fn attach_values(func: &mut Function, survey: &Survey, records: &[&FunctionProfile], targets: &TargetNames) {
+    fn by_place(function: &FunctionProfile) -> FxHashMap<(&Name, u32), Vec<usize>> {
+        let mut places = FxHashMap::<_, Vec<_>>::default();
+        function
+            .sites
+            .iter()
+            .enumerate()
+            .for_each(|(index, site)| places.entry((&site.kind, site.block)).or_default().push(index));
+        places
+    }
+    let (wanted, mut sums) = (by_place(&survey.shape), vec![[0; ValueProfile::COUNTERS]; survey.sites.len()]);
+    for record in records {
+        for (place, theirs) in by_place(record) {
+            let ours = wanted.get(&place).filter(|ours| ours.len() == theirs.len()).into_iter().flatten();
+            ours.zip(theirs).for_each(|(&ours, theirs)| {
+                ValueProfile::merge_counters(&mut sums[ours], &record.sites[theirs].counters)
+            });
+        }
+    }
+    for (site, counters) in survey.sites.iter().zip(sums) {
+        let values = ValueProfile::from_counters(&counters);
+        let values = if site.kind(func) == SiteProfile::TARGET { targets.resolve(&values) } else { values };
+        let profile = Some(Arc::new(values)).filter(|profile| profile.total != 0);
         site.ops.iter().for_each(|&op| func.set_value_profile(op, profile.clone()));
     }
 }

@@ -1,64 +1,133 @@
-//! `instr`: adds counters for calls, edges, loop histograms and values.
+//! `instr` and `instr-paths`: choose what to count in each function, and lay the counters out.
 //!
-//! The counters are touched only by `prof.*` operations with constant addresses, so later passes may inline and
-//! copy them freely. A loop counts its iterations in a phi, which keeps each activation's count apart.
+//! The counters are touched only by `prof.*` operations and the run time, so later passes may inline and copy them
+//! freely. Counts of iterations and numbers of paths are SSA values, which keeps each activation's apart.
 
-use super::exits::DeadEnds;
-use super::sites::{Measure, Site};
+use super::calls::Calls;
+use super::insert::{self, Cursor};
 use super::survey::Survey;
-use super::{COUNTERS, DESCRIPTION, is_instrumented, tree};
-use crate::analysis::scev::Expander;
+use super::{CLOCK, COUNTERS, DESCRIPTION, SIZES, TARGETS, is_instrumented, runtime, targets, tree};
+use crate::paths::instrument::{self as paths, MAX_ARRAY, MAX_PATHS};
 use crate::{ModuleContext, Parameter};
-use hopt_ir::analysis::Loop;
-use hopt_ir::profile::{CounterLayout, Profile, Sections, Trips, ValueProfile};
+use hopt_ir::profile::{CounterLayout, PathNumbering, PathStorage, Profile, Sections, Trips};
 use hopt_ir::{
-    Attr, Builder, Diagnostic, Edge, Function, Initializer, InsertPoint, Linkage, Module, Opcode, Symbol, SymbolKind,
-    SymbolTable, Type, Value, Variable,
+    Diagnostic, Function, FunctionAttrs, Initializer, Linkage, Loc, Module, Symbol, SymbolKind, SymbolTable, Variable,
 };
-use rustc_hash::FxHashMap;
 
 const MAX_SIZE: u64 = Sections::MAX_SIZE as u64;
 static LOOPS: Parameter = Parameter::switch("profile-loops", true, "record a histogram of each loop's count");
-static KNOWN_LOOPS: Parameter =
-    Parameter::switch("profile-known-loops", false, "record a histogram even where the count is known");
-static VALUES: Parameter = Parameter::switch("profile-values", true, "record strides and other values");
+static KNOWN_LOOPS: Parameter = Parameter::switch(
+    "profile-known-loops",
+    false,
+    "record a histogram even where the count is known, or the loop does I/O",
+);
+static VALUES: Parameter =
+    Parameter::switch("profile-values", true, "record strides, divisors, sizes and the targets of calls");
 static LINEAR: Parameter =
     Parameter::number("profile-histogram-size-lin", 16, [1, MAX_SIZE], "the counts that get a counter each");
 static EXPONENTIAL: Parameter =
     Parameter::number("profile-histogram-size-exp", 16, [1, 64], "the counters for larger counts, by logarithm");
 static MODULO: Parameter =
     Parameter::number("profile-histogram-size-mod", 32, [0, MAX_SIZE], "the counters for the count's residues");
-pub(crate) static PARAMETERS: &[&Parameter] = &[&LOOPS, &KNOWN_LOOPS, &VALUES, &LINEAR, &EXPONENTIAL, &MODULO];
+static PATHS: Parameter = Parameter::switch("profile-paths", false, "count acyclic paths, as `instr-paths` does");
+static CROSS_CALLS: Parameter =
+    Parameter::switch("profile-paths-cross-calls", false, "let paths run on through calls that may not return");
+static TRACE: Parameter = Parameter::switch("profile-trace", false, "count paths, and report each as it ends");
+pub(crate) static PARAMETERS: &[&Parameter] = &[
+    &LOOPS,
+    &KNOWN_LOOPS,
+    &VALUES,
+    &LINEAR,
+    &EXPONENTIAL,
+    &MODULO,
+    &PATHS,
+    &CROSS_CALLS,
+    &MAX_PATHS,
+    &MAX_ARRAY,
+    &TRACE,
+];
 
 pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Diagnostic> {
+    instrument(module, cx, cx.is_on(&PATHS) || cx.is_on(&TRACE))
+}
+
+pub(crate) fn run_with_paths(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Diagnostic> {
+    instrument(module, cx, true)
+}
+
+fn instrument(module: &mut Module, cx: &mut ModuleContext<'_>, counts_paths: bool) -> Result<(), Diagnostic> {
     if is_instrumented(module) || module.symbols.get(COUNTERS).is_some() {
         return Err(Diagnostic::new("the module is instrumented already", None));
     }
-    let unit = module.source_file.clone().unwrap_or_default();
-    let mut profile = Profile::default();
-    let mut surveys = Vec::with_capacity(module.functions.len());
-    for func in module.functions.values_mut() {
-        let mut survey = Survey::new(func, &module.symbols, &unit);
-        tree::mark_derived_edges(func, &mut survey);
-        choose_counters(func, &mut survey, cx);
-        profile.functions.push(survey.shape.clone());
-        surveys.push(survey);
+    let (unit, calls) = (module.source_file.clone().unwrap_or_default(), Calls::new(module));
+    let mut surveys: Vec<Survey> =
+        module.functions.values_mut().map(|func| Survey::new(func, &module.symbols, &unit)).collect();
+    for (func, survey) in module.functions.values().zip(&mut surveys) {
+        for (&block, described) in survey.blocks.iter().zip(&mut survey.shape.blocks) {
+            // One fake edge serves all the calls of a block, whether they return never or twice.
+            described.is_open =
+                described.edges.is_empty() || func.ops(block).any(|op| calls.may_leave(module, func, op));
+        }
+        tree::mark_derived_edges(func, survey);
+        choose_counters(func, survey, &calls, cx);
+        if counts_paths {
+            choose_paths(func, &module.symbols, survey, &calls, cx);
+        }
     }
+    let mut profile = Profile::default();
+    profile.functions = surveys.iter().map(|survey| survey.shape.clone()).collect();
+    targets::define_table(module, &profile.functions);
 
     let layout = CounterLayout::of(&profile.functions);
-    let (mut next_sum, mut next_value) = (0, layout.sums);
+    let mut cursor = Cursor::new(layout);
+    define_variables(&mut module.symbols, profile.description(), layout, &cursor);
     for (func, survey) in module.functions.values_mut().zip(surveys) {
         survey.name_loops(func);
-        let mut inserter = Inserter { func, next_sum, next_value, points: FxHashMap::default() };
-        inserter.instrument(&survey);
-        (next_sum, next_value) = (inserter.next_sum, inserter.next_value);
+        insert::counters(func, &survey, &mut cursor, cx.is_on(&TRACE));
     }
-    define(&mut module.symbols, COUNTERS, Variable::zeroed(layout.bytes() as u64));
-    define(&mut module.symbols, DESCRIPTION, constant(profile.description()));
-    Ok(())
+    if layout.tables != 0 { runtime::link(module, &[runtime::PATH_COUNTER]) } else { Ok(()) }
 }
 
-fn choose_counters(func: &Function, survey: &mut Survey, cx: &mut ModuleContext<'_>) {
+fn define_variables(symbols: &mut SymbolTable, description: Vec<u8>, layout: CounterLayout, starts: &Cursor) {
+    let targets = symbols.get(TARGETS).and_then(Symbol::variable).map_or(0, |table| table.size as usize);
+    let sizes = [description.len(), 8 * starts.value, layout.bytes(), 8 * starts.first_run, 8 * starts.table, targets];
+    define(symbols, COUNTERS, Variable::zeroed(layout.bytes() as u64));
+    define(symbols, DESCRIPTION, constant(description));
+    define(symbols, SIZES, constant(sizes.iter().flat_map(|&size| (size as u64).to_le_bytes()).collect()));
+    // Weak, so that all objects of a process share it.
+    let mut clock = Symbol::new(CLOCK.into(), SymbolKind::Variable(Variable::zeroed(8)));
+    (clock.linkage, clock.align) = (Linkage::Weak, 8);
+    symbols.insert(clock);
+}
+
+fn choose_paths(
+    func: &Function,
+    symbols: &SymbolTable,
+    survey: &mut Survey,
+    calls: &Calls,
+    cx: &mut ModuleContext<'_>,
+) {
+    for (&block, described) in survey.blocks.iter().zip(&mut survey.shape.blocks) {
+        // After a second return, the number of the path that led to the call is long gone.
+        let returns_twice =
+            func.ops(block).any(|op| func.call_attrs(op, symbols).contains(FunctionAttrs::RETURNS_TWICE));
+        // In a trace, the way to a call comes before the paths of its callee.
+        described.ends_paths = returns_twice
+            || (described.is_open && !cx.is_on(&CROSS_CALLS))
+            || (cx.is_on(&TRACE) && calls.reenters(func, block));
+    }
+    paths::choose_counters(&mut survey.shape, cx.param(&MAX_PATHS), cx.param(&MAX_ARRAY));
+    match survey.shape.paths.as_ref().zip(PathNumbering::new(&survey.shape)) {
+        Some((paths, numbering)) => {
+            let place = if paths.storage == PathStorage::Table { "a hash table" } else { "an array" };
+            let paths = crate::scalar::count(numbering.total() as usize, "path");
+            cx.applied(func, Loc::UNKNOWN, format_args!("counting {paths} in {place}"));
+        }
+        None => cx.declined(func, Loc::UNKNOWN, "its paths are too many to number"),
+    }
+}
+
+fn choose_counters(func: &Function, survey: &mut Survey, calls: &Calls, cx: &mut ModuleContext<'_>) {
     let [linear, exponential, modulo] = [&LINEAR, &EXPONENTIAL, &MODULO].map(|size| cx.param(size) as u32);
     let sections = Sections { linear, exponential, modulo };
     for (lp, described) in survey.loops.iter().zip(&mut survey.shape.loops) {
@@ -71,6 +140,11 @@ fn choose_counters(func: &Function, survey: &mut Survey, cx: &mut ModuleContext<
             _ if survey.loops.exit_edges(func, lp).next().is_none() => {
                 cx.declined(func, loc, "no histogram: the loop has no exit");
             }
+            _ if !cx.is_on(&KNOWN_LOOPS)
+                && let Some(callee) = calls.dominant_io(func, (&survey.loops, &survey.dominators), lp) =>
+            {
+                cx.declined(func, loc, format_args!("no histogram: the loop's time goes to @{callee}"));
+            }
             _ => {
                 described.trips = Trips::Counted(sections, vec![0; sections.counters() as usize]);
                 cx.applied(func, loc, "recording the loop's histogram");
@@ -80,6 +154,7 @@ fn choose_counters(func: &Function, survey: &mut Survey, cx: &mut ModuleContext<
     if !cx.is_on(&VALUES) {
         survey.sites.clear();
         survey.shape.sites.clear();
+        survey.shape.blocks.iter_mut().flat_map(|block| &mut block.calls).for_each(|call| call.site = None);
     }
 }
 
@@ -97,135 +172,4 @@ pub(super) fn define(symbols: &mut SymbolTable, name: &str, variable: Variable) 
     let mut symbol = Symbol::new(name.into(), SymbolKind::Variable(variable));
     (symbol.linkage, symbol.dso_local, symbol.used, symbol.align) = (Linkage::Internal, true, true, 8);
     symbols.insert(symbol);
-}
-
-/// Puts counters into one function, in the order of [`CounterLayout`].
-struct Inserter<'f> {
-    func: &'f mut Function,
-    next_sum: usize,
-    next_value: usize,
-    /// Where the code of each edge goes.
-    points: FxHashMap<Edge, InsertPoint>,
-}
-
-/// What is needed to record something at the end of each run of a loop.
-struct Run {
-    /// The back edges taken so far.
-    count: Value,
-    exits: Vec<Edge>,
-}
-
-impl Inserter<'_> {
-    fn instrument(&mut self, survey: &Survey) {
-        // The loop tree goes stale once an edge is split, so it is asked first.
-        let runs = self.count_iterations(survey);
-        let entry = |site: &Site| survey.loops.entry_edge(self.func, site.lp).expect("the loop has a preheader");
-        let entries: Vec<Edge> = survey.sites.iter().map(entry).collect();
-
-        self.count_edges(survey);
-        for (lp, described) in survey.loops.iter().zip(&survey.shape.loops) {
-            if let Trips::Counted(sections, _) = described.trips {
-                let counter = take(&mut self.next_sum, sections.counters() as usize);
-                for &exit in &runs[&lp].exits {
-                    let point = self.point_on(exit);
-                    self.emit(point, Opcode::ProfTrips, Attr::Sections(sections), counter, runs[&lp].count);
-                }
-            }
-        }
-        for (site, entry) in survey.sites.iter().zip(entries) {
-            let counter = take(&mut self.next_value, ValueProfile::COUNTERS);
-            match &site.measure {
-                Measure::Stride(stride) => self.record_value(entry, counter, |expander| expander.int(stride)),
-                Measure::Crossing(threshold) => {
-                    for &exit in &runs[&site.lp].exits {
-                        let in_last = site.precedes(self.func, &survey.dominators, self.func.source(exit));
-                        self.record_value(exit, counter, |expander| {
-                            let iterations =
-                                expander.builder.binary_int(Opcode::Add, runs[&site.lp].count, in_last.into());
-                            threshold.build_crossing(expander, iterations)
-                        });
-                    }
-                }
-            }
-        }
-    }
-
-    /// Gives a phi that counts back edges to each loop that needs one.
-    fn count_iterations(&mut self, survey: &Survey) -> FxHashMap<Loop, Run> {
-        let (func, loops) = (&mut *self.func, &survey.loops);
-        let dead_ends = DeadEnds::new(func, &survey.dominators);
-        let described = loops.iter().zip(&survey.shape.loops);
-        let counted =
-            described.filter(|(_, described)| matches!(described.trips, Trips::Counted(..))).map(|(lp, _)| lp);
-        let crossed =
-            survey.sites.iter().filter(|site| matches!(site.measure, Measure::Crossing(_))).map(|site| site.lp);
-        let mut runs = FxHashMap::default();
-        for lp in counted.chain(crossed) {
-            runs.entry(lp).or_insert_with(|| {
-                let phi = func.add_phi(loops.header(lp), Type::I64);
-                let (count, zero) = (func.result(phi), func.int(Type::I64, 0));
-                func.set_value_name(count, Some("trips".into()));
-                for edge in func.predecessors(loops.header(lp)).to_vec() {
-                    let is_back_edge = loops.contains(lp, func.source(edge));
-                    let next = is_back_edge.then(|| Builder::before(func, edge.op).binary_int(Opcode::Add, count, 1));
-                    func.set_incoming(phi, edge, next.unwrap_or(zero));
-                }
-                Run { count, exits: dead_ends.completing_exits(func, loops, lp) }
-            });
-        }
-        runs
-    }
-
-    fn count_edges(&mut self, survey: &Survey) {
-        let (entry, one) = (self.func.entry(), self.func.int(Type::I64, 1));
-        let start = self.func.ops(entry).find(|&op| self.func.opcode(op) != Opcode::Alloca);
-        let counter = take(&mut self.next_sum, 1);
-        self.emit(
-            InsertPoint::Before(start.expect("a block has a terminator")),
-            Opcode::ProfCount,
-            Attr::None,
-            counter,
-            one,
-        );
-        for (&block, described) in survey.blocks.iter().zip(&survey.shape.blocks) {
-            for (edge, _) in self.func.edges(block).zip(&described.edges).filter(|(_, edge)| !edge.is_derived) {
-                let (point, counter) = (self.point_on(edge), take(&mut self.next_sum, 1));
-                self.emit(point, Opcode::ProfCount, Attr::None, counter, one);
-            }
-        }
-    }
-
-    fn record_value(&mut self, edge: Edge, counter: usize, build: impl FnOnce(&mut Expander<'_>) -> Value) {
-        let point = self.point_on(edge);
-        let mut expander = Expander::new(self.func, point);
-        let value = build(&mut expander);
-        // The program may never use the value, which may then be poison.
-        let value = expander.builder.unary(Opcode::Freeze, value);
-        self.emit(point, Opcode::ProfValue, Attr::None, counter, value);
-    }
-
-    fn emit(&mut self, point: InsertPoint, opcode: Opcode, attr: Attr, counter: usize, value: Value) {
-        let address = self.func.address(COUNTERS.into(), 8 * counter as i64);
-        Builder::at(self.func, point).op(opcode, attr, &[address, value], &[]);
-    }
-
-    /// A place that control passes exactly when it takes `edge`.
-    fn point_on(&mut self, edge: Edge) -> InsertPoint {
-        let func = &mut *self.func;
-        *self.points.entry(edge).or_insert_with(|| {
-            if func.edges_of(edge.op).len() == 1 {
-                InsertPoint::Before(edge.op)
-            } else if func.predecessors(func.target(edge)).len() == 1 {
-                func.after_phis(func.target(edge))
-            } else {
-                let block = func.split_edge(edge);
-                func.before_terminator(block)
-            }
-        })
-    }
-}
-
-/// Reserves `count` counters, and returns the number of the first.
-fn take(next: &mut usize, count: usize) -> usize {
-    std::mem::replace(next, *next + count)
 }

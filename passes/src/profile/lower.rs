@@ -1,6 +1,7 @@
 //! `lower-prof`: turns `prof.*` operations into plain arithmetic on memory, and calls.
 
-use super::runtime;
+use super::points::branch_before;
+use super::{is_counter, runtime};
 use crate::{ModuleContext, Parameter};
 use hopt_ir::profile::Sections;
 use hopt_ir::{
@@ -12,20 +13,33 @@ static ATOMIC: Parameter =
     Parameter::switch("profile-update-atomic", false, "update counters atomically, so that threads lose no counts");
 pub(crate) static PARAMETERS: &[&Parameter] = &[&ATOMIC];
 
+const ATOMIC_ADD: Attr = Attr::Rmw(RmwOperator::Add, AtomicOrdering::Relaxed);
+/// The weights of a branch whose first arm is to be out of the way, with any spills that it needs.
+const RARELY: [u64; 2] = [1, 1 << 20];
+
 pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Diagnostic> {
     let atomic = cx.is_on(&ATOMIC);
     let recorder = if atomic { runtime::RECORD_VALUE_ATOMICALLY } else { runtime::RECORD_VALUE };
-    let mut records_values = false;
+    let mut called = Vec::new();
     for func in module.functions.values_mut() {
-        for op in func.all_ops() {
+        for op in func.all_ops().into_iter().rev() {
             let opcode = func.opcode(op);
-            if matches!(opcode, Opcode::ProfCount | Opcode::ProfTrips | Opcode::ProfValue) {
-                records_values |= opcode == Opcode::ProfValue;
+            if is_counter(opcode) {
+                called.extend((opcode == Opcode::ProfValue).then_some(recorder));
+                called.extend((opcode == Opcode::ProfTrace).then_some(runtime::TRACE));
                 Lowering { builder: Builder::before(func, op), atomic }.lower(op, recorder);
             }
         }
     }
-    if records_values { runtime::link(module, &[recorder]) } else { Ok(()) }
+    if called.is_empty() { Ok(()) } else { runtime::link(module, &called) }
+}
+
+/// No clean-up follows, so a constant address is folded here.
+fn offset(build: &mut Builder<'_>, base: Value, bytes: i64) -> Value {
+    match build.func.as_address(base).map(|(name, offset)| (name.clone(), offset.wrapping_add(bytes))) {
+        Some((name, offset)) => build.func.address(name, offset),
+        None => build.offset(base, bytes),
+    }
 }
 
 struct Lowering<'f> {
@@ -35,13 +49,41 @@ struct Lowering<'f> {
 
 impl Lowering<'_> {
     fn lower(&mut self, op: Op, recorder: &str) {
-        let [counters, value] = self.builder.func.operand_array(op);
+        let operands = self.builder.func.operands(op).to_vec();
         match (self.builder.func.opcode(op), self.builder.func.attr(op)) {
-            (Opcode::ProfValue, _) => drop(self.builder.call_named(recorder.into(), &[counters, value], &[])),
-            (_, &Attr::Sections(sections)) => self.record_trips(counters, value, sections),
-            _ => self.add(counters, value),
+            (Opcode::ProfTrace, _) => drop(self.builder.call_named(runtime::TRACE.into(), &operands, &[])),
+            (Opcode::ProfValue, _) if self.atomic => drop(self.builder.call_named(recorder.into(), &operands, &[])),
+            (Opcode::ProfValue, _) => self.record_value(op, recorder),
+            (Opcode::ProfFirst, _) => self.stamp(op),
+            (_, &Attr::Sections(sections)) => self.record_trips(operands[0], operands[1], sections),
+            _ => self.add(operands[0], operands[1]),
         }
         self.builder.func.erase_op(op);
+    }
+
+    /// The commonest value is in the first slot, and needs no call.
+    fn record_value(&mut self, op: Op, recorder: &str) {
+        let [site, value] = self.builder.func.operand_array(op);
+        let [leader, count] = [8, 16].map(|bytes| offset(&mut self.builder, site, bytes));
+        let leader = self.builder.load(Type::I64, leader, Access::aligned(8));
+        let is_other = self.builder.icmp(IntPredicate::Ne, value, leader);
+        let [other, same] = branch_before(self.builder.func, op, is_other, RARELY).jumps;
+        Builder::before(self.builder.func, other.op).call_named(recorder.into(), &[site, value], &[]);
+        let one = self.builder.int(Type::I64, 1);
+        let mut hit = Lowering { builder: Builder::before(self.builder.func, same.op), atomic: false };
+        [site, count].into_iter().for_each(|counter| hit.add(counter, one));
+    }
+
+    fn stamp(&mut self, op: Op) {
+        let [stamp, clock] = self.builder.func.operand_array(op);
+        let time = self.builder.load(Type::I64, stamp, Access::aligned(8));
+        let is_first = self.builder.icmp_int(IntPredicate::Eq, time, 0);
+        let [first, _] = branch_before(self.builder.func, op, is_first, RARELY).jumps;
+        let mut build = Builder::before(self.builder.func, first.op);
+        let one = build.int(Type::I64, 1);
+        let earlier = build.value(Opcode::AtomicRmw, ATOMIC_ADD, &[clock, one], Type::I64);
+        let now = build.binary(Opcode::Add, earlier, one);
+        build.store(now, stamp, Access::aligned(8));
     }
 
     /// [`Sections::record`], without a branch that a varying count would mispredict.
@@ -61,7 +103,7 @@ impl Lowering<'_> {
             let (opcode, operand) =
                 if modulo.is_power_of_two() { (Opcode::And, modulo - 1) } else { (Opcode::URem, modulo) };
             let residue = self.builder.binary_int(opcode, count, operand.into());
-            let residues = self.builder.offset(counters, 8 * i64::from(linear + exponential));
+            let residues = offset(&mut self.builder, counters, 8 * i64::from(linear + exponential));
             self.increment(residues, residue);
         }
     }
@@ -73,8 +115,7 @@ impl Lowering<'_> {
 
     fn add(&mut self, counter: Value, amount: Value) {
         if self.atomic {
-            let rmw = Attr::Rmw(RmwOperator::Add, AtomicOrdering::Relaxed);
-            self.builder.value(Opcode::AtomicRmw, rmw, &[counter, amount], Type::I64);
+            self.builder.value(Opcode::AtomicRmw, ATOMIC_ADD, &[counter, amount], Type::I64);
         } else {
             let old = self.builder.load(Type::I64, counter, Access::aligned(8));
             let new = self.builder.binary(Opcode::Add, old, amount);

@@ -5,28 +5,46 @@
 //! [`link_runtime`]. The final build runs the same preparation, then [`attach`].
 
 mod attach;
+mod calls;
 mod exits;
+mod insert;
 pub(crate) mod instrument;
+mod iterations;
 pub(crate) mod lower;
+pub(crate) mod points;
+pub(crate) mod promote;
 mod runtime;
 mod sites;
+pub(crate) mod specialize;
 mod survey;
+mod targets;
 mod tree;
 
 pub use attach::{Attachment, attach};
 pub use runtime::link_runtime;
 
 use hopt_ir::profile::Profile;
-use hopt_ir::{Diagnostic, Module};
+use hopt_ir::{Diagnostic, Module, Opcode};
 
 /// The variable that holds all of a module's counters.
 const COUNTERS: &str = "__hopt_counters";
 /// The constant that says what they count: the start of a `.hprof` file.
 const DESCRIPTION: &str = "__hopt_description";
+/// The constant that tells the run time where each kind of counter lies.
+const SIZES: &str = "__hopt_sizes";
+/// The constant with the address and the key of each function that may be called indirectly.
+const TARGETS: &str = "__hopt_targets";
+/// How many functions of the whole process have been called.
+const CLOCK: &str = "__hopt_clock";
 
 /// Whether `instr` has run on `module`.
 pub fn is_instrumented(module: &Module) -> bool {
     module.defines(DESCRIPTION)
+}
+
+/// Whether `opcode` is one of the `prof.*` operations, which `lower-prof` turns into plain code.
+pub fn is_counter(opcode: Opcode) -> bool {
+    matches!(opcode, Opcode::ProfCount | Opcode::ProfTrips | Opcode::ProfValue | Opcode::ProfFirst | Opcode::ProfTrace)
 }
 
 /// Whether any function of `module` carries counts or a histogram.
@@ -38,10 +56,12 @@ pub fn has_profile(module: &Module) -> bool {
 }
 
 /// The profile of a run of an instrumented module. `variable` gives the final bytes of the variable that it names.
-pub fn recorded(module: &Module, variable: impl FnOnce(&str) -> Option<Vec<u8>>) -> Result<Profile, Diagnostic> {
+pub fn recorded(module: &Module, variable: impl Fn(&str) -> Option<Vec<u8>>) -> Result<Profile, Diagnostic> {
     let counters = variable(COUNTERS).ok_or_else(|| Diagnostic::new("the module has no counters", None))?;
-    Profile::from_run(&description(module)?, &counters)
-        .map_err(|error| Diagnostic::new(format!("@{DESCRIPTION} does not describe @{COUNTERS}: {error}"), None))
+    let mut profile = Profile::from_run(&description(module)?, &counters)
+        .map_err(|error| Diagnostic::new(format!("@{DESCRIPTION} does not describe @{COUNTERS}: {error}"), None))?;
+    targets::translate(&mut profile, &variable(TARGETS).unwrap_or_default());
+    Ok(profile)
 }
 
 fn description(module: &Module) -> Result<Vec<u8>, Diagnostic> {

@@ -1,14 +1,15 @@
 //! The places where values are recorded, and how each value is computed.
 
+use super::specialize::profiled_operand;
 use crate::analysis::scev::{Affine, Expander, Expr, Scev};
 use hopt_ir::analysis::{Dominators, Loop, Loops};
+use hopt_ir::profile::SiteProfile;
 use hopt_ir::{Block, Builder, Function, IntPredicate, Op, Opcode, Type, Value};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 /// One set of value counters.
 pub(super) struct Site {
-    pub(super) lp: Loop,
     /// The operations that get the values as their profile.
     pub(super) ops: Vec<Op>,
     pub(super) measure: Measure,
@@ -17,9 +18,11 @@ pub(super) struct Site {
 /// What a site records.
 pub(super) enum Measure {
     /// On each entry, the bytes by which some accesses move in one iteration.
-    Stride(Expr),
+    Stride(Loop, Expr),
     /// After each run, whether a branch went both ways.
-    Crossing(Threshold),
+    Crossing(Loop, Threshold),
+    /// The operand at this position, each time that the operation runs.
+    Operand(usize),
 }
 
 /// The condition `counter PREDICATE bound`, which changes at most once in a run unless the counter wraps.
@@ -30,14 +33,10 @@ pub(super) struct Threshold {
     ty: Type,
 }
 
-impl Measure {
-    /// The name in a profile.
-    pub(super) fn name(&self) -> &'static str {
-        match self {
-            Self::Stride(_) => "stride",
-            Self::Crossing(_) => "crossing",
-        }
-    }
+/// The divisions, copies, fills and calls of `block` whose divisor, size or target is not a constant.
+pub(super) fn of_operands(func: &Function, block: Block) -> impl Iterator<Item = Site> {
+    func.ops(block)
+        .filter_map(|op| Some(Site { ops: vec![op], measure: Measure::Operand(profiled_operand(func, op)?) }))
 }
 
 /// The sites in `lp` itself, not in its inner loops.
@@ -52,14 +51,25 @@ pub(super) fn find(func: &Function, loops: &Loops, scev: &Scev<'_>, lp: Loop) ->
             }
         }
         if let Some(threshold) = Threshold::of(func, loops, scev, lp, block) {
-            sites.push(Site { lp, ops: vec![func.terminator(block)], measure: Measure::Crossing(threshold) });
+            sites.push(Site { ops: vec![func.terminator(block)], measure: Measure::Crossing(lp, threshold) });
         }
     }
-    sites.extend(by_stride.into_iter().map(|(stride, ops)| Site { lp, ops, measure: Measure::Stride(stride) }));
+    sites.extend(by_stride.into_iter().map(|(stride, ops)| Site { ops, measure: Measure::Stride(lp, stride) }));
     sites
 }
 
 impl Site {
+    /// The name of its kind in a profile.
+    pub(super) fn kind(&self, func: &Function) -> &'static str {
+        match (&self.measure, func.opcode(self.ops[0])) {
+            (Measure::Stride(..), _) => "stride",
+            (Measure::Crossing(..), _) => "crossing",
+            (_, Opcode::Call) => SiteProfile::TARGET,
+            (_, Opcode::MemCpy | Opcode::MemMove | Opcode::MemSet) => "size",
+            _ => "divisor",
+        }
+    }
+
     /// Whether its operation may have run in the iteration that leaves the loop from `exiting`.
     pub(super) fn precedes(&self, func: &Function, dominators: &Dominators, exiting: Block) -> bool {
         dominators.rank(func.block_of(self.ops[0])) < dominators.rank(exiting)

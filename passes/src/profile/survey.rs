@@ -5,7 +5,7 @@ use crate::analysis::scev::Scev;
 use crate::loops::form;
 use hopt_ir::analysis::{Dominators, Loops};
 use hopt_ir::profile::{BlockProfile, CallProfile, EdgeProfile, FunctionProfile, LoopProfile, SiteProfile, Trips};
-use hopt_ir::{Block, Effects, EntityMap, Function, Linkage, Loc, LoopOrigin, Name, Opcode, SymbolTable};
+use hopt_ir::{Block, EntityMap, Function, Linkage, Loc, LoopOrigin, Name, Opcode, SymbolTable};
 use rustc_hash::FxHashSet;
 
 /// A function in CFG form, analysed for profiling.
@@ -36,7 +36,6 @@ impl Survey {
         for &block in &blocks {
             let mut described = describe_contents(func, block, &shape.file);
             described.line = line(func.loc(func.terminator(block)));
-            described.is_open = is_open(func, symbols, block);
             described.edges = func.successors(block).map(|target| EdgeProfile::to(numbers[target])).collect();
             shape.blocks.push(described);
         }
@@ -47,13 +46,20 @@ impl Survey {
             let trips = scev.constant_trip_count(lp).map_or(Trips::Uncounted, Trips::Known);
             shape.loops.push(LoopProfile::new(numbers[loops.header(lp)], line(loops.loc(func, lp)), trips));
         }
+        for (&block, described) in blocks.iter().zip(&mut shape.blocks) {
+            let mut indirect = func.ops(block).filter(|&op| func.opcode(op) == Opcode::Call).zip(&mut described.calls);
+            for site in sites::of_operands(func, block) {
+                if func.opcode(site.ops[0]) == Opcode::Call
+                    && let Some((_, call)) = indirect.find(|(op, _)| *op == site.ops[0])
+                {
+                    call.site = Some(sites.len() as u32);
+                }
+                sites.push(site);
+            }
+        }
         for site in &sites {
             let op = site.ops[0];
-            shape.sites.push(SiteProfile::new(
-                site.measure.name().into(),
-                numbers[func.block_of(op)],
-                line(func.loc(op)),
-            ));
+            shape.sites.push(SiteProfile::new(site.kind(func).into(), numbers[func.block_of(op)], line(func.loc(op))));
         }
         Self { blocks, dominators, loops, sites, shape }
     }
@@ -100,9 +106,4 @@ fn describe_contents(func: &Function, block: Block, file: &Name) -> BlockProfile
         }
     }
     described
-}
-
-/// Whether the block has a fake edge to the outside. One serves all its calls, whether they return never or twice.
-fn is_open(func: &Function, symbols: &SymbolTable, block: Block) -> bool {
-    func.edges(block).len() == 0 || func.ops(block).any(|op| func.effects(op, symbols).contains(Effects::DIVERGES))
 }

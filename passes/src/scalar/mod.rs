@@ -26,7 +26,7 @@ use hopt_ir::{Block, Effects, Function, FunctionAttrs, Op, Opcode, SymbolTable, 
 
 /// `number` and `noun`, for remarks: "1 slot", "2 slots".
 pub(crate) fn count(number: usize, noun: &str) -> String {
-    let ending = if noun.ends_with(['s', 'h']) { "es" } else { "s" };
+    let ending = if ["s", "ch", "sh"].iter().any(|end| noun.ends_with(end)) { "es" } else { "s" };
     format!("{number} {noun}{}", if number == 1 { "" } else { ending })
 }
 

@@ -4,17 +4,17 @@ use super::{data_references, outside_references};
 use hopt_ir::{Function, Module, Op, Opcode};
 use petgraph::graph::{DiGraph, NodeIndex};
 
-pub(super) struct CallGraph {
+pub(crate) struct CallGraph {
     /// For each function, its calls to functions of the module.
     pub(super) calls: Vec<Vec<(Op, usize)>>,
     /// For each function, how many calls name it.
     pub(super) call_counts: Vec<usize>,
     /// For each function, whether the module uses its address other than to call it.
-    pub(super) address_taken: Vec<bool>,
+    pub(crate) address_taken: Vec<bool>,
 }
 
 impl CallGraph {
-    pub(super) fn new(module: &Module) -> Self {
+    pub(crate) fn new(module: &Module) -> Self {
         let count = module.functions.len();
         let mut graph =
             Self { calls: vec![Vec::new(); count], call_counts: vec![0; count], address_taken: vec![false; count] };

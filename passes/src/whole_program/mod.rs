@@ -1,6 +1,6 @@
 //! Passes that look at several functions at once.
 
-mod call_graph;
+pub(crate) mod call_graph;
 pub(crate) mod effects;
 pub(crate) mod global_dce;
 pub(crate) mod global_opt;
@@ -38,10 +38,15 @@ fn outside_references(module: &Module) -> impl Iterator<Item = &Name> {
 
 /// Whether `call` passes and expects what `callee` takes and gives. In C it need not.
 fn signatures_agree(func: &Function, call: Op, callee: &Function) -> bool {
+    call_fits(func, call, callee.signature())
+}
+
+/// [`signatures_agree`] for a callee that may be only declared.
+pub(crate) fn call_fits(func: &Function, call: Op, declared: &hopt_ir::Signature) -> bool {
     let shape = |param: &hopt_ir::Param| {
         (param.ty, matches!(param.passing, hopt_ir::Passing::ByValue { .. }).then_some(param.passing))
     };
-    let (site, declared) = (func.call_site(call).map(|site| &site.signature), callee.signature());
+    let site = func.call_site(call).map(|site| &site.signature);
     site.is_some_and(|site| {
         let named = if declared.variadic { declared.params.len() } else { usize::MAX };
         site.params.iter().take(named).map(shape).eq(declared.params.iter().map(shape))

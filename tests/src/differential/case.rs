@@ -106,7 +106,8 @@ pub(super) fn interpreter(module: &Module) -> Interpreter<'_> {
 /// A program, the passes to run on it, and the machine to compile it for. Its text is that of a file test.
 #[derive(Clone, Debug)]
 pub struct Case {
-    pub(crate) module: Module,
+    /// The program.
+    pub module: Module,
     /// Each with its options.
     pub(crate) passes: Vec<String>,
     pub(crate) level: Level,

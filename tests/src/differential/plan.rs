@@ -86,7 +86,7 @@ impl Plan {
 
 /// Attaches the counts of a run.
 fn train(case: &mut Case, expected: &Behaviour) -> Result<(), Failure> {
-    case.passes = vec!["instr".into()];
+    case.passes = vec!["instr-paths{profile-paths-cross-calls}".into()];
     let instrumented = case.optimize(expected, &mut Tally::default())?;
     let mut interpreter = interpreter(&instrumented);
     interpreter.run_main(&["case"]).map_err(|error| Failure::new(Stage::Training, error))?;
@@ -118,12 +118,20 @@ fn random_passes(dice: &mut Dice, focus: Option<&str>) -> Vec<String> {
         let usual = ["sroa", "simplify-cfg", "copy-header", "licm", "simplify", "iv-canon"];
         passes.extend(usual.into_iter().filter(|_| dice.percent(75)).map(String::from));
     }
+    if focus == Some("promote-counters") {
+        passes.push(dice.pick(&["instr", "instr-paths"]).into());
+    }
     passes.extend(focus.map(String::from));
+    let instruments = |name: &str| name.starts_with("instr");
+    let is_instrumented = passes.iter().any(|pass| instruments(pass));
+    table.retain(|entry| !(is_instrumented && instruments(entry.1.name)));
     table.retain(|entry| Some(entry.1.name) != focus);
     for _ in 0..dice.between(0, if focus.is_some() { 2 } else { 7 }) {
         let pass = dice.weighted(&table);
         // A module is instrumented only once.
-        table.retain(|entry| pass.optimizes || entry.1.name != pass.name);
+        table.retain(|entry| {
+            (pass.optimizes || entry.1.name != pass.name) && !(instruments(pass.name) && instruments(entry.1.name))
+        });
         let mut options = Vec::new();
         for parameter in pass.parameters.iter().filter(|parameter| parameter.name != "force") {
             let highest = parameter.max.min(parameter.default.saturating_mul(2).saturating_add(2)).min(1 << 30);

@@ -1,15 +1,16 @@
 //! Profiles that have nothing to do with the program. A profile decides profit, never legality.
 
 use crate::generator::Dice;
-use hopt_ir::profile::{Bucket, Histogram, Residues, Sections, ValueProfile};
-use hopt_ir::{Function, Module, Opcode};
+use hopt_ir::profile::{BranchPaths, Bucket, Histogram, Residues, Sections, ValueProfile};
+use hopt_ir::{Function, Module, Name, Opcode};
 use std::sync::Arc;
 
 pub(super) fn scramble(module: &mut Module, dice: &mut Dice) {
+    let names: Vec<Name> = module.symbols.iter().map(|symbol| symbol.name().clone()).chain(["absent".into()]).collect();
     for func in module.functions.values_mut() {
         // Mostly hot, so that transforms think the loops worth their while.
         func.set_entry_count(dice.percent(90).then(|| if dice.percent(80) { 100_000 } else { count(dice) }));
-        scramble_operations(func, dice);
+        scramble_operations(func, &names, dice);
         for block in func.all_blocks() {
             let owner = func.region_owner(func.region_of(block)).filter(|&op| func.opcode(op) != Opcode::If);
             let heads_region = owner.is_some_and(|op| func.region_entry(func.regions(op)[0]) == block);
@@ -21,14 +22,26 @@ pub(super) fn scramble(module: &mut Module, dice: &mut Dice) {
     }
 }
 
-fn scramble_operations(func: &mut Function, dice: &mut Dice) {
+fn scramble_operations(func: &mut Function, names: &[Name], dice: &mut Dice) {
     for op in func.all_ops() {
         if func.edges_of(op).len() > 1 && dice.percent(90) {
             func.edges_of(op).for_each(|edge| func.set_weight(edge, Some(count(dice))));
+            let mut edges = vec![Vec::new(); func.edges_of(op).len()];
+            for label in 0..4 {
+                let edge = dice.below(edges.len());
+                edges[edge].extend(dice.percent(90).then(|| (label, count(dice))));
+            }
+            func.set_branch_paths(op, Some(Arc::new(BranchPaths::new(func.name().clone(), edges))));
+        }
+        if func.opcode(op) == Opcode::Call {
+            let targets = (0..3).map(|_| (names[dice.below(names.len())].clone(), count(dice))).collect();
+            func.set_value_profile(op, Some(Arc::new(ValueProfile::of_targets(targets, count(dice)))));
         }
         let usual = match (func.accessed(op), func.opcode(op)) {
             (Some((_, ty)), _) => ty.bytes() as i64,
             (_, Opcode::Branch) => 1,
+            (_, Opcode::UDiv | Opcode::SDiv | Opcode::URem | Opcode::SRem) => dice.pick(&[-1, 1, 2, 3, 4]),
+            (_, Opcode::MemCpy | Opcode::MemMove | Opcode::MemSet) => dice.pick(&[0, 4, 8, 24]),
             _ => continue,
         };
         if dice.percent(60) {

@@ -1,6 +1,7 @@
 //! The tests that span crates. They share one binary, so that it is linked once.
 
 mod c_campaigns;
+mod counters;
 mod dialect;
 mod fidelity;
 mod file_tests;

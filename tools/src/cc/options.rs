@@ -272,6 +272,8 @@ impl Parser {
             "-fprofile-generate" => options.profile_generate = on.then(|| ".".into()),
             "-fprofile-use" => options.profile_use = on.then(|| ".".into()),
             "-fsave-optimization-record" => options.record = on.then(PathBuf::new),
+            "-fprofile-paths" => self.parameter(&format!("profile-paths={on}"))?,
+            "-fprofile-trace" => self.parameter(&format!("profile-trace={on}"))?,
             "-fprofile-loops" => self.parameter(&format!("profile-loops={on}"))?,
             "-fuse-histograms-in-peeling" => options.pipeline.use_histograms_in_peeling = on,
             "-fversion-loops-using-histograms" => options.pipeline.version_loops_using_histograms = on,
@@ -432,6 +434,11 @@ impl Parser {
         let has_one_output_each = (Goal::Clang..Goal::Program).contains(&options.goal);
         if has_one_output_each && options.output.is_some() && options.sources().count() > 1 {
             return Err(Error::usage("`-o` cannot name the outputs of several files; drop it, or link them"));
+        }
+        let wants_paths =
+            options.settings.params.iter().any(|set| matches!(set, ("profile-paths" | "profile-trace", 1)));
+        if wants_paths && !options.is_profiling() {
+            options.profile_generate = Some(".".into());
         }
         if options.profile_generate.is_some() && options.profile_use.is_some() {
             return Err(Error::usage("`-fprofile-generate` and `-fprofile-use` cannot be used together"));

@@ -134,7 +134,7 @@ struct Split {
 
 impl Split {
     fn of(plan: &Plan) -> Result<Self, Error> {
-        let Some(position) = plan.named.passes().position(|pass| pass.name == "instr") else {
+        let Some(position) = plan.named.passes().position(|pass| matches!(pass.name, "instr" | "instr-paths")) else {
             let mut after = plan.named.clone();
             plan.standard.iter().for_each(|options| after.append(Pipeline::optimization(options)));
             return Ok(Self {

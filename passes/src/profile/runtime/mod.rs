@@ -1,15 +1,25 @@
 //! The run time that is linked into each instrumented module, so that a program needs no library.
 
 use super::instrument::{constant, define};
-use super::{COUNTERS, DESCRIPTION, description};
-use hopt_ir::profile::{CounterLayout, Profile};
+use super::{COUNTERS, DESCRIPTION, SIZES, TARGETS, description};
+use hopt_ir::profile::{Profile, SiteProfile};
 use hopt_ir::{Diagnostic, Linkage, Loc, Module, Name, StartupCall, text};
 use rustc_hash::FxHashSet;
 
-const SOURCE: &str = include_str!("runtime.hir");
+const SOURCE: &str = concat!(
+    include_str!("files.hir"),
+    include_str!("values.hir"),
+    include_str!("targets.hir"),
+    include_str!("tables.hir"),
+    include_str!("trace.hir")
+);
 
 pub(super) const RECORD_VALUE: &str = "__hopt_record_value";
 pub(super) const RECORD_VALUE_ATOMICALLY: &str = "__hopt_record_value_atomically";
+pub(super) const PATH_COUNTER: &str = "__hopt_path_counter";
+pub(super) const TRACE: &str = "__hopt_trace";
+const START_TRACE: &str = "__hopt_start_trace";
+const FINISH_TRACE: &str = "__hopt_finish_trace";
 const START: &str = "__hopt_start";
 const SAVE: &str = "__hopt_save";
 /// Below all that programs may use, so that their own constructors and destructors are counted.
@@ -28,22 +38,26 @@ pub fn link_runtime(module: &mut Module, directory: &[u8], file_name: &[u8]) -> 
         module.symbols.get(COUNTERS).and_then(|symbol| symbol.variable()).map_or(0, |variable| variable.size);
     let is_whole =
         Profile::stated_length(&description) == Some((description.len() as u64).wrapping_add(counters).wrapping_add(8));
-    let profile = is_whole.then(|| Profile::from_run(&description, &vec![0; counters as usize]).ok()).flatten();
+    let has_tables = module.defines(SIZES) && module.defines(TARGETS);
+    let profile =
+        (is_whole && has_tables).then(|| Profile::from_run(&description, &vec![0; counters as usize]).ok()).flatten();
     let profile =
         profile.ok_or_else(|| Diagnostic::new(format!("@{DESCRIPTION} does not describe @{COUNTERS}"), None))?;
-    let layout = CounterLayout::of(&profile.functions);
-    let sums = counters - 8 * (layout.values + layout.first_runs) as u64;
 
-    let sizes = [description.len() as u64, sums, counters, sums + 8 * layout.values as u64];
-    define(&mut module.symbols, "__hopt_sizes", constant(sizes.map(u64::to_le_bytes).concat()));
+    let sites = profile.functions.iter().flat_map(|function| &function.sites);
+    let holds_targets = sites.map(|site| u8::from(site.kind.as_str() == SiteProfile::TARGET));
+    define(&mut module.symbols, "__hopt_holds_targets", constant(holds_targets.collect()));
     define(&mut module.symbols, "__hopt_file", constant([file_name, b"\0"].concat()));
     define(&mut module.symbols, "__hopt_temporary", constant([b".", file_name, b".new\0"].concat()));
     let mut path = constant([directory, b"/\0"].concat());
     path.constant = false;
     define(&mut module.symbols, "__hopt_directory", path);
-    link(module, &[START, SAVE])?;
-    module.constructors.push(StartupCall { function: START.into(), priority: PRIORITY });
-    module.destructors.push(StartupCall { function: SAVE.into(), priority: PRIORITY });
+    let tracing = module.defines(TRACE).then_some([START_TRACE, FINISH_TRACE]);
+    for [start, finish] in [[START, SAVE]].into_iter().chain(tracing) {
+        link(module, &[start, finish])?;
+        module.constructors.push(StartupCall { function: start.into(), priority: PRIORITY });
+        module.destructors.push(StartupCall { function: finish.into(), priority: PRIORITY });
+    }
     Ok(())
 }
 
@@ -87,7 +101,7 @@ mod tests {
     fn a_module_verifies_with_the_whole_run_time() {
         let mut module = text::parse("empty.hir", "func @main() {\n  return\n}\n").unwrap();
         Pipeline::parse("instr,lower-prof").unwrap().run(&mut module, &Settings::default()).unwrap();
-        link(&mut module, &[RECORD_VALUE, RECORD_VALUE_ATOMICALLY]).unwrap();
+        link(&mut module, &[RECORD_VALUE, RECORD_VALUE_ATOMICALLY, TRACE]).unwrap();
         link_runtime(&mut module, b"/counts", b"empty.hprof").unwrap();
         hopt_ir::verify(&module).unwrap();
         assert!(link_runtime(&mut module, b"/counts", b"empty.hprof").is_err());
