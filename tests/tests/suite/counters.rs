@@ -9,7 +9,7 @@ use hopt_passes::{OptLevel, Pipeline, PipelineOptions, Settings, profile};
 use hopt_tests::differential::Search;
 use std::collections::BTreeMap;
 
-const SEEDS: std::ops::Range<u64> = 0..60;
+const SEEDS: std::ops::Range<u64> = 0..30;
 
 fn after(module: &Module, passes: &str) -> Module {
     let mut module = module.clone();

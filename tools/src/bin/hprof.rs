@@ -42,6 +42,23 @@ enum Command {
         #[arg(required = true, value_name = "PROFILE")]
         profiles: Vec<PathBuf>,
     },
+    /// Run a program, and save its profile with the sequence of all its paths
+    Trace {
+        /// The file to write; it is replaced only on success
+        #[arg(short, long, value_name = "OUT")]
+        output: PathBuf,
+        /// A program built with `hcc -fprofile-trace`, or a .hir or .ll file to interpret; then its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        command: Vec<std::ffi::OsString>,
+    },
+    /// List the hot sequences of paths in what `trace` saved, across iterations and calls
+    Subpaths {
+        #[command(flatten)]
+        options: profile::SubpathOptions,
+        /// .hprof files, or directories of them; they are added up
+        #[arg(required = true, value_name = "PROFILE")]
+        profiles: Vec<PathBuf>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -51,6 +68,10 @@ fn main() -> ExitCode {
 
 fn run(command: &Command) -> Result<(), Error> {
     match command {
+        Command::Trace { output, command } => {
+            output::write(Some(output), &profile::trace(command[0].as_ref(), &command[1..])?.to_bytes())
+        }
+        Command::Subpaths { options, profiles } => output::write(None, options.list(&sum(profiles)?)?.as_bytes()),
         Command::Show { json: true, profiles } => output::write(None, profile::to_json(&sum(profiles)?).as_bytes()),
         Command::Show { json: false, profiles } => output::write(None, profile::to_text(&sum(profiles)?).as_bytes()),
         Command::Merge { output, profiles } => output::write(Some(output), &sum(profiles)?.to_bytes()),

@@ -3,11 +3,15 @@
 mod feedback;
 mod files;
 mod show;
+mod subpaths;
+mod trace;
 mod training;
 
 pub use feedback::FeedbackOptions;
 pub use files::load;
 pub use show::{to_json, to_text};
+pub use subpaths::SubpathOptions;
+pub use trace::trace;
 pub use training::{Training, TrainingRun, train};
 
 use hopt_ir::{Diagnostic, Module};

@@ -2,7 +2,9 @@
 
 mod feedback;
 mod matching;
+mod paths;
 mod processes;
+mod values;
 
 use crate::sandbox::{Ran, Sandbox};
 use serde_json::Value;
