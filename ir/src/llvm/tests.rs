@@ -35,7 +35,7 @@ fn errors_say_what_and_where() {
         (body("%y = add i32 %x 1"), "t.ll:2:19: expected `,`, found `1`"),
         (body("%y = load i32, i32* null"), "t.ll:2:21: typed pointers are not supported"),
         (body("%y = add i4096 1, 1"), "t.ll:2:3: a value of type `i4096` (wider than 1024 bits) is not supported"),
-        (body("call void @llvm.x86.sse2.pause()"), "t.ll:2:3: the target intrinsic `llvm.x86.sse2.pause`"),
+        (body("call void @llvm.x86.xend()"), "t.ll:2:3: the target intrinsic `llvm.x86.xend`"),
         (body("invoke void @f() to label %a unwind label %b"), "t.ll:2:3: exception handling (`invoke`)"),
         (body("call void @missing()"), "t.ll:2: "),
         (body("%y = fadd i32 %x, %x"), "t.ll:2: "),

@@ -1,10 +1,10 @@
 //! Calls and inline assembly.
 
+use super::Result;
 use super::attributes::params_of;
 use super::body::{Body, Values};
 use super::intrinsics::Intrinsic;
 use super::lexer::{Kind, unescape_text};
-use super::{Error, Result};
 use crate::{Attr, CallSite, Flags, InlineAsm, Opcode, Signature, Type, Value};
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -72,9 +72,6 @@ impl<'s> Body<'_, 's> {
     fn callee(&mut self) -> Result<Callee<'s>> {
         let token = self.reader.lexer.token;
         if let Some(name) = token.text.strip_prefix("llvm.").filter(|_| token.kind == Kind::Global) {
-            if name.starts_with("x86.") {
-                return Err(Error::unsupported(format_args!("the target intrinsic `llvm.{name}`")));
-            }
             self.reader.lexer.next();
             Ok(Callee::Intrinsic(name))
         } else if self.reader.lexer.eat_word("asm") {

@@ -47,6 +47,7 @@ impl Body<'_, '_> {
         let wide = overloads().find_map(|part| part.strip_prefix('i')?.parse().ok().filter(|&bits| bits > 128));
         let computes = !stem.starts_with("masked.") && stem != "is.constant";
         let values = match *call.results {
+            _ if let Some(name) = call.name.strip_prefix("x86.") => self.x86_intrinsic(name, call),
             [ty] if let Some(operation) = stem.strip_prefix("experimental.constrained.") => {
                 let is_native = wide.is_none() && overloads().all(|part| SoftFloat::from_overload(part).is_none());
                 is_native.then(|| self.strict_operation(operation, call, ty)).flatten().map(|value| smallvec![value])
@@ -67,7 +68,8 @@ impl Body<'_, '_> {
                 .map(|value| smallvec![value]),
             _ => self.pair_intrinsic(stem, call),
         };
-        values.ok_or_else(|| Error::unsupported(format_args!("the intrinsic `llvm.{}`", call.name)))
+        let kind = if call.name.starts_with("x86.") { "target intrinsic" } else { "intrinsic" };
+        values.ok_or_else(|| Error::unsupported(format_args!("the {kind} `llvm.{}`", call.name)))
     }
 
     fn is_set(&self, flag: Value) -> bool {

@@ -19,6 +19,7 @@ mod metadata;
 mod soft_float;
 mod types;
 mod wide_int;
+mod x86;
 
 use crate::{Diagnostic, Module, Name, SourcePosition, SymbolTable};
 use attributes::CallAttrs;

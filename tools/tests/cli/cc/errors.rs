@@ -8,8 +8,8 @@ use std::os::unix::process::ExitStatusExt;
 fn names_the_construct_and_its_source_line() {
     for (source, options, construct) in [
         ("int f(void) {\n  asm goto(\"jmp %l0\" :::: out);\nout: return 1; }", "", "asm goto"),
-        ("long f(void) {\n  return __builtin_ia32_rdtsc();\n}", "", "target intrinsic"),
-        ("#include <emmintrin.h>\nint f(__m128i v) { return _mm_movemask_epi8(v); }", "", "pmovmskb"),
+        ("void f(void) {\n  __builtin_ia32_emms();\n}", "", "target intrinsic"),
+        ("#include <emmintrin.h>\nvoid f(__m128i v, char *p) { _mm_maskmoveu_si128(v, v, p); }", "", "maskmov"),
         ("void g(void *); void f(void) { __attribute__((cleanup(g))) int x;\n  g(0);\n}", "-fexceptions", "exception"),
         ("void f(void) {\n  asm(\"call elsewhere\");\n}", "", "relocation"),
         ("\nint __seg_gs *variable;", "", "address space"),

@@ -61,7 +61,7 @@ macro_rules! programs {
     )*};
 }
 
-programs!(assembly bit_fields bit_precise calls control environment extensions floats integers old_style symbols threads vectors vector_loops retyped_memory);
+programs!(assembly bit_fields bit_precise calls control environment extensions floats integers intrinsics old_style symbols threads vectors vector_loops retyped_memory);
 
 #[test]
 fn lli_runs_what_hcc_has_optimized() {
