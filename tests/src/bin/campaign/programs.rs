@@ -9,8 +9,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub(crate) const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const GROUPS: [&str; 7] =
-    ["hazards", "bench/skewed", "bench/short", "bench/drift", "bench/nests", "bench/classic", "bench/real"];
+const GROUPS: [&str; 8] = [
+    "hazards",
+    "bench/skewed",
+    "bench/short",
+    "bench/drift",
+    "bench/nests",
+    "bench/classic",
+    "bench/real",
+    "bench/libraries",
+];
 pub(crate) const CPU_SECONDS: u32 = 300;
 
 #[derive(clap::Args)]
