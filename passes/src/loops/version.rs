@@ -55,6 +55,12 @@ impl<'a> Guard<'a> {
             }
             (level, predicates) = (outer, hoisted);
         }
+        // What a guard further out has checked is known in all the loops that it stands in front of.
+        while let Some(outer) =
+            level.parent().filter(|outer| shared.is_some_and(|guard| !outer.contains(func.block_of(guard))))
+        {
+            level = outer;
+        }
         let guard = Self { level, predicates, shared, passing };
         if guard.copies() {
             require_versionable(func, level, cx)?;
