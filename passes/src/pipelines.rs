@@ -68,6 +68,9 @@ const INLINE: &str = "specialize-values,\
 const CLEAN_UP: &str = "simplify,simplify-cfg,gvn,ranges,simplify,simplify-cfg,dse,dce";
 /// Rotates loops, takes out what is invariant, and gives them 64-bit counters.
 const NORMALIZE_LOOPS: &str = "copy-header,simplify,simplify-cfg,licm,iv-canon,simplify,gvn,simplify-cfg,dce";
+/// A vector loop has a histogram of its own, whose counts are shorter still.
+const PEEL_VECTOR_LOOPS: &str =
+    "peel-hist{only-vectorized,max-peel-times=6,cost-model,may-vectorize=false,may-unroll=false}";
 /// Fits the loops to the machine, after which their addresses are no longer easy to analyse.
 const FINISH: &str = "licm,iv-opts,reassociate,licm,dce,simplify-cfg,sink";
 
@@ -96,6 +99,7 @@ fn loop_optimizer(options: &PipelineOptions) -> String {
         "iv-canon,scev-const,loop-idiom,simplify,simplify-cfg,dce",
         &when(options.use_histograms_in_peeling, &format!("peel-hist{{{model},may-unroll={unroll}}}")),
         &when(vectorize, &format!("vectorize{{may-unroll={unroll}}}")),
+        &when(vectorize && options.use_histograms_in_peeling, PEEL_VECTOR_LOOPS),
         &when(
             options.peel_loops_without_histogram,
             &format!("peel{{only-without-histogram={}}}", options.use_histograms_in_peeling),

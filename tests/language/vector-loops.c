@@ -49,6 +49,12 @@ KERNEL long last_most(int32_t *a, int32_t *b, int n) { float best = *b & 3; long
 KERNEL long last_match(uint8_t *a, uint8_t *b, int n) { int at = -1; FOR(i) if ((a[i] & 7) == (*b & 7)) at = i; return at; }
 KERNEL long last_value(uint32_t *a, uint32_t *b, int n) { uint32_t x = 0; FOR(i) a[i] = x = b[i] * 3; return x; }
 
+KERNEL long totals(uint32_t *a, uint16_t *b, int n) { uint32_t sum = 9; FOR(i) a[i] = sum += b[i]; return sum; }
+KERNEL long offsets(uint16_t *a, uint16_t *b, int n) { uint16_t sum = 0; FOR(i) { uint16_t x = b[i]; a[i] = sum; sum ^= x; } return sum; }
+KERNEL long tint(uint8_t *a, uint8_t *b, int n) { FOR(i) { int r = b[3 * i], g = b[3 * i + 1], u = b[3 * i + 2]; a[3 * i] = r * 200 >> 8; a[3 * i + 1] = g * 31 >> 8; a[3 * i + 2] = u * 149 >> 8; } return 0; }
+KERNEL long fade(uint8_t *a, uint8_t *b, int n) { FOR(i) { int x = a[2 * i], y = a[2 * i + 1], by = b[i]; a[2 * i] = CLAMP(x - by, 0, 255); a[2 * i + 1] = CLAMP(y - by, 0, 255); } return 0; }
+KERNEL long signs(int16_t *a, int16_t *b, int n) { FOR(i) { int x = b[2 * i], y = (uint16_t)b[2 * i + 1]; a[2 * i] = x >> 3; a[2 * i + 1] = y >> 3; } return 0; }
+
 static _Alignas(64) unsigned char memory[4096];
 
 static uint32_t hash_memory(uint32_t hash) {
@@ -88,6 +94,8 @@ int main(void) {
   RUN(sum_bytes, uint8_t, uint8_t); RUN(product, uint32_t, uint32_t); RUN(equal, uint8_t, uint8_t);
   RUN(distance, uint8_t, uint8_t); RUN(dot, int16_t, int16_t); RUN(least, int32_t, int32_t);
   RUN(first_least, int32_t, int32_t); RUN(last_most, int32_t, int32_t); RUN(last_match, uint8_t, uint8_t);
-  RUN(last_value, uint32_t, uint32_t); RUN(woven, uint32_t, uint32_t);
+  RUN(last_value, uint32_t, uint32_t); RUN(woven, uint32_t, uint32_t); RUN(totals, uint32_t, uint16_t);
+  RUN(offsets, uint16_t, uint16_t); RUN(tint, uint8_t, uint8_t); RUN(fade, uint8_t, uint8_t);
+  RUN(signs, int16_t, int16_t);
   return 0;
 }

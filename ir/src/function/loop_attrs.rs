@@ -61,7 +61,9 @@ flag_set! {
         /// It runs the iterations that an unrolled or vector loop leaves over.
         REMAINDER = 8 "remainder",
         /// Within one entry, no iteration touches bytes that another writes. Whatever adds accesses to it drops this.
-        INDEPENDENT = 15 "independent",
+        INDEPENDENT = 9 "independent",
+        /// Each of its iterations is a vector step.
+        VECTORIZED = 10 "vectorized",
     }
 }
 

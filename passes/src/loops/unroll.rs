@@ -50,7 +50,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
 }
 
 fn legal(func: &Function, site: Site<'_>, cx: &Context<'_>) -> Verdict {
-    if site.hints(func).intersects(LoopHints::NO_UNROLL | LoopHints::REMAINDER) {
+    if site.hints(func).intersects(LoopHints::NO_UNROLL | LoopHints::REMAINDER | LoopHints::VECTORIZED) {
         return Err(Declined::SILENTLY);
     }
     require_copyable(func, cx, site.blocks())

@@ -65,7 +65,7 @@ impl Vectorizer {
             if layout.back.is_some() {
                 let mut attrs = func.loop_attrs(site.header).cloned().unwrap_or_default();
                 attrs.trips = settle(&left[0].div(lanes));
-                attrs.hints |= LoopHints::NO_VECTORIZE | LoopHints::NO_UNROLL;
+                attrs.hints |= LoopHints::NO_VECTORIZE | LoopHints::VECTORIZED;
                 (attrs.unroll_count, attrs.vector_width, attrs.interleave_count) = (None, None, None);
                 *func.loop_attrs_mut(layout.body) = attrs;
             }

@@ -13,8 +13,17 @@ pub(super) enum Role {
     Reduction(Opcode, Flags),
     /// It holds a value of the iteration before.
     Previous,
+    /// It is a running total whose values are used on the way.
+    Scan(Scan),
     /// It is a member of the selection with this position.
     Selected(usize),
+}
+
+/// A chain to which each iteration adds a term, or which it combines with one by `xor`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scan {
+    pub(super) opcode: Opcode,
+    pub(super) term: Id,
 }
 
 /// Chains that take new values together whenever a condition says so.
@@ -72,6 +81,8 @@ impl Roles {
             } else if let Some((selection, members)) = graph.selection(index) {
                 members.into_iter().for_each(|member| roles[member] = Some(Role::Selected(selections.len())));
                 selections.push(selection);
+            } else {
+                roles[index] = graph.scan(chain).map(Role::Scan);
             }
         }
         let of_chains = roles
@@ -81,6 +92,10 @@ impl Roles {
         Ok(Self { of_chains, selections })
     }
 
+    pub(super) fn has_scan(&self) -> bool {
+        self.of_chains.iter().any(|role| matches!(role, Role::Scan(_)))
+    }
+
     pub(super) fn has_previous(&self) -> bool {
         self.of_chains.iter().any(|role| matches!(role, Role::Previous))
     }
@@ -88,13 +103,11 @@ impl Roles {
 
 /// Which chains only delay a value by one iteration. That value must be computable before any store.
 fn previous_values(kernel: &Kernel) -> Vec<bool> {
-    let first_store = kernel.nodes.iter().position(|node| node.is_store()).unwrap_or(usize::MAX);
     let mut is_previous = vec![false; kernel.chains.len()];
     loop {
         let is_unsettled =
             |id| kernel.chains.iter().zip(&is_previous).any(|(chain, &known)| chain.current == id && !known);
-        let is_late =
-            kernel.dependents(|id| is_unsettled(id) || (id > first_store && matches!(kernel[id].kind, Kind::Load(_))));
+        let is_late = late_values(kernel, is_unsettled);
         let found: Vec<bool> = kernel.chains.iter().map(|chain| !is_late[chain.next]).collect();
         if found == is_previous {
             return found;
@@ -103,7 +116,22 @@ fn previous_values(kernel: &Kernel) -> Vec<bool> {
     }
 }
 
+/// Which nodes depend on one that `is_unknown` picks, or on a load that follows a store.
+fn late_values(kernel: &Kernel, is_unknown: impl Fn(Id) -> bool) -> Vec<bool> {
+    let first_store = kernel.nodes.iter().position(|node| node.is_store()).unwrap_or(usize::MAX);
+    kernel.dependents(|id| is_unknown(id) || (id > first_store && matches!(kernel[id].kind, Kind::Load(_))))
+}
+
 impl Graph<'_> {
+    /// The terms of a whole step must be known before any of its totals is needed.
+    fn scan(&self, chain: Chain) -> Option<Scan> {
+        let (next, is_carried) = (&self.kernel[chain.next], |id: Id| matches!(self.kernel[id].kind, Kind::Carried));
+        let opcode =
+            next.opcode().filter(|opcode| matches!(opcode, Opcode::Add | Opcode::Xor) && next.ty.bits() > 1)?;
+        let term = next.operands[1 - next.operands.iter().position(|&operand| operand == chain.current)?];
+        (!late_values(self.kernel, is_carried)[term]).then_some(Scan { opcode, term })
+    }
+
     fn is_next_of_another(&self, id: Id, chain: Chain) -> bool {
         self.kernel.chains.iter().any(|other| other.next == id && other.current != chain.current)
     }

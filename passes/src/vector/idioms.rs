@@ -90,6 +90,8 @@ pub(super) fn folded_sum(kernel: &Kernel, ranges: &[Range], chain: Chain) -> Opt
         }
         id
     };
+    // Conditions on wider lanes are counted there.
+    let reads_bytes = kernel.accesses().all(|(id, _)| kernel[id].ty == Type::I8);
     let difference = |&id: &Id| {
         let absolute = unextended(id);
         let operands = matches!(kernel[absolute].kind, Kind::Pure(Opcode::Abs, ..))
@@ -97,7 +99,9 @@ pub(super) fn folded_sum(kernel: &Kernel, ranges: &[Range], chain: Chain) -> Opt
             .flatten();
         match operands.filter(|&operands| are_in(operands, unsigned_range(8))) {
             Some([left, right]) => Some((left, Some(right))),
-            None => lies_in(ranges[id], unsigned_range(8)).then_some((id, None)).filter(|_| ranges[id].1 > 1),
+            None => {
+                lies_in(ranges[id], unsigned_range(8)).then_some((id, None)).filter(|_| ranges[id].1 > 1 || reads_bytes)
+            }
         }
     };
     let product = |&id: &Id| {

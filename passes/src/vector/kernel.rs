@@ -155,6 +155,11 @@ impl Kernel {
         (step % bytes == 0).then_some(step / bytes)
     }
 
+    /// Whether a node is a condition as a number, which is as cheap at one width as at another.
+    pub(super) fn is_extended_bit(&self, id: Id) -> bool {
+        matches!(self[id].opcode(), Some(Opcode::ZExt | Opcode::SExt)) && self[self[id].operands[0]].ty == Type::I1
+    }
+
     /// The nodes that use each node.
     pub(super) fn users(&self) -> Vec<SmallVec<[Id; 2]>> {
         let mut users = vec![SmallVec::new(); self.nodes.len()];

@@ -84,7 +84,8 @@ impl Step<'_> {
     /// The lanes in which an access runs, if not all.
     fn access_mask(&mut self, id: Id) -> Option<Value> {
         let own = self.memory(id).mask.map(|mask| self.vector(mask));
-        let Some((active, own)) = self.active.zip(own) else { return self.active.or(own) };
+        let active = self.active.map(|(mask, _)| mask);
+        let Some((active, own)) = active.zip(own) else { return active.or(own) };
         let own = self.builder.unary(Opcode::Freeze, own);
         Some(self.builder.binary(Opcode::And, active, own))
     }
@@ -149,12 +150,13 @@ impl Step<'_> {
             };
             let picked = self.pick(&chunks, &(0..lanes).map(place).collect::<Vec<_>>());
             self.vectors.insert((member, element.bits()), picked);
+            self.chunks.insert(member, chunks.clone());
         }
         self.vectors[&(id, element.bits())]
     }
 
     /// The vector whose lanes come from these sources and lanes.
-    fn pick(&mut self, sources: &[Value], places: &[(usize, u32)]) -> Value {
+    pub(super) fn pick(&mut self, sources: &[Value], places: &[(usize, u32)]) -> Value {
         let lanes = self.lanes;
         let mut used: Vec<usize> = places.iter().map(|place| place.0).collect();
         used.sort_unstable();
@@ -183,6 +185,10 @@ impl Step<'_> {
         let group = self.vectorizer.interleaved_group(id, self.lanes);
         let value = self.vector(kernel[id].operands[0]);
         match (kernel.stride(id), group) {
+            (Some(1), _) if let (Some((_, prefix)), None) = (self.active, self.memory(id).mask) => {
+                let address = self.lane(address, 0);
+                self.store_prefix(value, kernel[kernel[id].operands[0]].is_uniform, address, &access, prefix);
+            }
             (Some(1), _) => {
                 let address = self.lane(address, 0);
                 match self.access_mask(id) {
@@ -210,13 +216,14 @@ impl Step<'_> {
     fn store_group(&mut self, id: Id, mut members: Vec<(Id, i64)>) {
         let (kernel, lanes, stride) = (&self.vectorizer.kernel, self.lanes as usize, members.len());
         members.sort_by_key(|member| member.1);
-        let values: Vec<Value> = members.iter().map(|member| self.vector(kernel[member.0].operands[0])).collect();
+        let values: Vec<Id> = members.iter().map(|member| kernel[member.0].operands[0]).collect();
+        let rows = self.vectorizer.rows_under(&values, self.lanes);
         let (start, access) = (self.group_start(&members), self.vector_access(id, false));
         for chunk in 0..stride {
-            let elements = chunk * lanes..(chunk + 1) * lanes;
-            let places: Vec<(usize, u32)> =
-                elements.map(|element| (element % stride, (element / stride) as u32)).collect();
-            let interleaved = self.pick(&values, &places);
+            let interleaved = match &rows {
+                Some(rows) => self.regrouped(rows, chunk),
+                None => self.interleaved(&values, kernel[id].ty.bits(), chunk),
+            };
             let address = self.builder.offset(start, (chunk * lanes) as i64 * kernel[id].ty.bytes() as i64);
             self.builder.store(interleaved, address, access.clone());
         }

@@ -13,6 +13,8 @@ mod memory;
 mod narrow;
 mod partial;
 mod plans;
+mod prefix;
+mod regroup;
 mod safety;
 pub(crate) mod slp;
 mod stages;

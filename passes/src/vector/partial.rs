@@ -1,7 +1,8 @@
 //! The partial results that lanes carry: spreading the scalars over them, stepping them, and combining them again.
 
-use super::chains::{Role, Selection};
+use super::chains::{Role, Scan, Selection};
 use super::idioms::FoldedSum;
+use super::kernel::Id;
 use super::widen::{Step, extract, shuffle, splat};
 use hopt_ir::{Attr, FloatPredicate, IntPredicate, Opcode, Type, Value};
 
@@ -41,6 +42,8 @@ impl<'a> Step<'a> {
         for ((chain, role), &partial) in kernel.chains.iter().zip(&roles.of_chains).zip(partials) {
             if matches!(role, Role::Previous) {
                 self.previous.insert(chain.current, (partial, chain.next));
+            } else if let Role::Scan(scan) = *role {
+                self.totals.insert(chain.current, (partial, scan));
             } else {
                 self.vectors.insert((chain.current, kernel[chain.current].ty.bits()), partial);
             }
@@ -53,12 +56,42 @@ impl<'a> Step<'a> {
                     next.push(self.add_folded(sum, partial, fresh));
                     continue;
                 }
+                Some(chain) if let Role::Scan(_) = roles.of_chains[index] => {
+                    let (after, last) = (self.totals_after(chain.current), self.lanes - 1);
+                    next.push(shuffle(&mut self.builder, [after; 2], (0..self.lanes).map(|_| last)));
+                    continue;
+                }
                 Some(chain) => self.vector(chain.next),
                 None => self.note_iteration(&roles.selections[index - kernel.chains.len()], partial),
             };
             next.push(fresh.map_or(stepped, |fresh| self.builder.select(fresh, stepped, partial)));
         }
         next
+    }
+
+    /// The total of the chain whose phi is `current`, after each lane's term.
+    fn totals_after(&mut self, current: Id) -> Value {
+        let before = self.vector(current);
+        let undoing = self.builder.func.def_op(before).expect("it is computed from the totals after");
+        self.builder.func.operand(undoing, 0)
+    }
+
+    /// The total before each lane's term, where all lanes of `start` hold the total before the step.
+    pub(super) fn running_totals(&mut self, start: Value, scan: Scan) -> Value {
+        let (terms, lanes) = (self.vector(scan.term), self.lanes);
+        let b = &mut self.builder;
+        let zero = b.func.zero(b.func.ty(terms));
+        // Subtracting a term again must not spread its poison to the total before it.
+        let terms = b.unary(Opcode::Freeze, terms);
+        let terms = self.active.map_or(terms, |(mask, _)| b.select(mask, terms, zero));
+        let mut sums = terms;
+        for distance in (0..lanes.ilog2()).map(|power| 1 << power) {
+            let picks = (0..lanes).map(|lane| if lane < distance { lanes + lane } else { lane - distance });
+            let earlier = shuffle(b, [sums, zero], picks);
+            sums = b.binary(scan.opcode, sums, earlier);
+        }
+        let after = b.binary(scan.opcode, sums, start);
+        b.binary(if scan.opcode == Opcode::Add { Opcode::Sub } else { scan.opcode }, after, terms)
     }
 
     fn add_folded(&mut self, sum: &FoldedSum, partial: Value, fresh: Option<Value>) -> Value {
@@ -91,7 +124,7 @@ impl<'a> Step<'a> {
         let combined =
             roles.of_chains.iter().zip(scalars).zip(partials).map(|((role, &before), partial)| match *role {
                 Role::Previous => extract(&mut self.builder, partial, self.lanes - 1),
-                Role::Selected(_) => extract(&mut self.builder, partial, 0),
+                Role::Selected(_) | Role::Scan(_) => extract(&mut self.builder, partial, 0),
                 Role::Reduction(opcode, flags) => {
                     let builder = &mut self.builder;
                     let (ty, element) = (builder.func.ty(before), builder.func.ty(partial).element());

@@ -7,7 +7,7 @@ use super::stages::{Form, Frame, Left, Progress, Stage, VectorPlan};
 use super::widen::Inputs;
 use crate::loops::cost::{Counts, Model, Plan, Work, entries_sharing, recurrence};
 use crate::loops::trips::Evidence;
-use hopt_ir::{Builder, Function, Level, Loc, Opcode, Signature, Target, Type};
+use hopt_ir::{Builder, Function, Loc, Opcode, Signature, Target, Type};
 
 /// No step has more lanes.
 const MAX_LANES: u32 = 64;
@@ -16,7 +16,7 @@ const MAX_INTERLEAVING: u32 = 4;
 /// The registers that the partial results may fill together.
 const MAX_PARTIAL_REGISTERS: u32 = 10;
 /// The most steps in a plan without a loop.
-const MAX_STEPS: u64 = 6;
+pub(super) const MAX_STEPS: u64 = 6;
 /// The part of a stage's set-up that is neither hoisted nor shared with another stage.
 const UNSHARED_SETUP: f64 = 0.5;
 
@@ -32,7 +32,7 @@ impl Vectorizer {
     fn stage_cost(&self, stage: Stage, left: Left, target: &Target) -> StageCost {
         // Only a few distinctions change the code.
         let lanes = u64::from(stage.lanes);
-        let left = (if left.0 < lanes { 0 } else { lanes }, left.1.clamp(lanes, 2 * lanes));
+        let left = (if left.0 < lanes { left.0.min(1) } else { lanes }, left.1.clamp(lanes, 2 * lanes));
         *self.stage_costs.borrow_mut().entry((stage, left)).or_insert_with(|| self.measure(stage, left, target))
     }
 
@@ -70,6 +70,11 @@ impl Vectorizer {
         }
     }
 
+    /// The size of the smallest data in the loop.
+    pub(crate) fn narrowest_bytes(&self) -> u64 {
+        u64::from(self.narrowest_bits / 8)
+    }
+
     /// The lanes that a step may have, ascending.
     fn lane_counts(&self, model: &Model<'_>) -> Vec<u32> {
         let register_bits = 8 * model.cx.target().vector_bytes();
@@ -85,20 +90,16 @@ impl Vectorizer {
     }
 
     /// Whether a step of this form and width is possible, and has a chance to pay.
-    fn allows(&self, model: &Model<'_>, Stage { form, lanes }: Stage) -> bool {
+    fn allows(&self, Stage { form, lanes }: Stage) -> bool {
         let is_plain = !self.keeps_last && !self.roles.has_previous();
         let kernel = &self.kernel;
         match form {
             Form::Whole => true,
             Form::Masked => {
-                let has_instruction =
-                    |bits| (model.cx.target().level >= Level::V3 && bits >= 32) || model.cx.is_forced();
-                let is_maskable = |id: usize| {
-                    kernel[id].is_uniform || (kernel.stride(id) == Some(1) && has_instruction(kernel[id].ty.bits()))
-                };
+                let is_maskable = |id: usize| kernel[id].is_uniform || kernel.stride(id) == Some(1);
                 is_plain && !kernel.may_trap && kernel.accesses().all(|(id, _)| is_maskable(id))
             }
-            Form::Overlapping => is_plain && self.safety.allows_replay(lanes),
+            Form::Overlapping => is_plain && !self.roles.has_scan() && self.safety.allows_replay(lanes),
         }
     }
 
@@ -116,7 +117,7 @@ impl Vectorizer {
                 let lanes = row[row.len() - 1].lanes;
                 for form in [Form::Masked, Form::Overlapping] {
                     let tail = Stage { form, lanes };
-                    rows.extend(self.allows(model, tail).then(|| [&row[..], &[tail]].concat()));
+                    rows.extend(self.allows(tail).then(|| [&row[..], &[tail]].concat()));
                 }
                 rows.push(std::mem::take(&mut row));
             }
@@ -176,7 +177,7 @@ impl Vectorizer {
                 let most = if least == most { most } else { steps * u64::from(lanes) };
                 let is_possible = match (form, least == most && most.is_multiple_of(lanes.into())) {
                     (Form::Masked, true) => !self.keeps_last,
-                    (_, are_all_whole) => !are_all_whole && self.allows(model, stage),
+                    (_, are_all_whole) => !are_all_whole && self.allows(stage),
                 };
                 if steps <= MAX_STEPS && 2 * most > lanes.into() && is_possible {
                     plans.push(VectorPlan { least, most, stages: vec![stage; steps as usize] });

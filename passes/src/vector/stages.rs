@@ -1,6 +1,8 @@
 //! A vector plan as a row of stages, and the control flow of one stage.
 
 use super::Vectorizer;
+use super::plans::MAX_STEPS;
+use super::prefix::Prefix;
 use super::widen::{Inputs, Step, iota, splat};
 use hopt_ir::{Block, Builder, Edge, Function, IntPredicate, Loc, Opcode, Type, Value};
 use std::fmt::{self, Display};
@@ -167,6 +169,8 @@ impl Frame<'_> {
             setup: None,
             counters: Vec::new(),
             previous: Default::default(),
+            totals: Default::default(),
+            chunks: Default::default(),
             vectors: Default::default(),
             scalars: Default::default(),
         };
@@ -194,7 +198,7 @@ impl Frame<'_> {
         if !stage.is_partial(left) {
             return None;
         }
-        let (builder, ty) = (&mut step.builder, self.vectorizer.mask_lane().vector(stage.lanes));
+        let (builder, ty) = (&mut step.builder, self.vectorizer.mask_lane(stage.lanes).vector(stage.lanes));
         let (predicate, bound) = if stage.form == Form::Masked {
             (IntPredicate::Slt, remaining)
         } else {
@@ -208,7 +212,8 @@ impl Frame<'_> {
         let bound = builder.resize(bound, ty.element(), true);
         let (numbers, bounds) = (iota(builder.func, ty, 1), splat(builder, bound, stage.lanes));
         let fresh = builder.icmp(predicate, numbers, bounds);
-        step.active = Some(fresh).filter(|_| stage.form == Form::Masked);
+        let prefix = Prefix { remaining, may_be_empty: left.0 == 0, may_overflow: left.1 > stage.lanes.into() };
+        step.active = Some((fresh, prefix)).filter(|_| stage.form == Form::Masked);
         Some(fresh)
     }
 }
@@ -251,8 +256,9 @@ fn repeat(
 }
 
 impl Vectorizer {
-    /// The integers that lane numbers are compared in: as wide as the data, which spares converting the mask.
-    fn mask_lane(&self) -> Type {
-        Type::int(self.widest_bits.max(16))
+    /// The integers that lane numbers are compared in: those of the narrowest data, since widening a mask is cheap.
+    fn mask_lane(&self, lanes: u32) -> Type {
+        let fits_a_byte = MAX_STEPS * u64::from(lanes) <= i8::MAX as u64;
+        Type::int(self.narrowest_bits.max(if fits_a_byte { 8 } else { 16 }))
     }
 }

@@ -1,9 +1,11 @@
 //! Generates one step: the vector code for several iterations of a kernel.
 
 use super::Vectorizer;
+use super::chains::Scan;
 use super::idioms::saturation;
 use super::kernel::{Id, Kind, Sequence};
 use super::narrow::is_number;
+use super::prefix::Prefix;
 use crate::loops::counted::advanced;
 use hopt_ir::{Attr, Block, Builder, Constant, Function, InsertPoint, IntPredicate, Op, Opcode, Shape, Type, Value};
 use rustc_hash::FxHashMap;
@@ -24,14 +26,18 @@ pub(super) struct Step<'a> {
     pub(super) lanes: u32,
     /// The iteration of the first lane.
     pub(super) position: Value,
-    /// The lanes that may touch memory, if not all.
-    pub(super) active: Option<Value>,
+    /// The lanes that may touch memory, if not all, as a mask and as a number.
+    pub(super) active: Option<(Value, Prefix)>,
     /// The block for what the iterations of a vector loop share, and the first position. It has no terminator yet.
     pub(super) setup: Option<(Block, Value)>,
     /// The vector counters that a loop needs: each phi, with its first and its next value.
     pub(super) counters: Vec<(Op, Value, Value)>,
     /// For each chain that holds a previous value, the lanes of the step before.
     pub(super) previous: FxHashMap<Id, (Value, Id)>,
+    /// For each chain that holds a running total, that total before the step, in every lane.
+    pub(super) totals: FxHashMap<Id, (Value, Scan)>,
+    /// For each member of a group of loads, the vectors that the group has read.
+    pub(super) chunks: FxHashMap<Id, Vec<Value>>,
     pub(super) vectors: FxHashMap<(Id, u32), Value>,
     pub(super) scalars: FxHashMap<Id, Value>,
 }
@@ -130,7 +136,7 @@ impl Step<'_> {
         let element = if is_number(node.ty) { Type::int(bits) } else { node.ty };
         let value = if node.is_uniform {
             self.broadcast(id, element)
-        } else if bits == widths.bits[id] {
+        } else if bits == widths.bits[id] || self.vectorizer.kernel.is_extended_bit(id) {
             let outer = self.builder.loc;
             self.builder.loc = if node.loc.is_known() { node.loc } else { outer };
             let value = self.generate(id, element.vector(self.lanes));
@@ -163,6 +169,7 @@ impl Step<'_> {
             Kind::Induction(sequence) if !node.ty.is_ptr() => self.counter(ty, Some(*sequence)),
             Kind::Induction(_) | Kind::Pure(Opcode::PtrAdd, ..) => self.gather(ty, |step, lane| step.lane(id, lane)),
             Kind::Load(_) => self.load(id),
+            Kind::Carried if let Some(&(before, scan)) = self.totals.get(&id) => self.running_totals(before, scan),
             Kind::Carried => {
                 let (before, next) = self.previous[&id];
                 let now = self.vector(next);

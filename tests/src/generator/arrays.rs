@@ -132,6 +132,12 @@ impl Kernel {
         Element { array, pointer: self.arrays[array].base, subscript, spans }
     }
 
+    /// The first element of the record that the innermost loop is at, where each record has `fields` elements.
+    pub(super) fn record(&mut self, array: usize, fields: i64) -> Option<Element> {
+        let (subscript, spans) = self.multiple(*self.scope.indexes.last()?, Type::I64, [fields; CALLS], false);
+        spans.is_within(SUBSCRIPT_LIMIT).then(|| Element::new(array, self.arrays[array].base, subscript, spans))
+    }
+
     /// A sum of multiples of the last one or two of `indexes`, either of which may be the one with unit stride.
     fn affine(&mut self, indexes: &[Index], ty: Type) -> Option<(Value, Spans)> {
         let (&inner, others) = indexes.split_last()?;

@@ -18,6 +18,8 @@ const LEAVES: &[(usize, usize, Leaf)] = &[
     (2, 2, Kernel::store_invariant),
     (3, 3, Kernel::store_conditionally),
     (3, 2, Kernel::update_neighbours),
+    (5, 2, Kernel::update_channels),
+    (3, 1, Kernel::store_running_total),
     (3, 3, Kernel::step_variable),
     (1, 3, Kernel::rotate_variables),
     (3, 9, Kernel::early_exit),
@@ -276,6 +278,41 @@ impl Kernel {
             let value = self.combine(left, right);
             self.store(value, to, offset);
         }
+    }
+
+    /// Like statements on all the elements of a record, some with an operand that they share.
+    fn update_channels(&mut self) {
+        let (to, channels) = (self.any_array(), self.dice.pick(&[2, 2, 3, 4]));
+        let ty = self.arrays[to].ty;
+        let from = self.array_where(|other| other == ty).unwrap_or(to);
+        let (Some(from), Some(to)) = (self.record(from, channels), self.record(to, channels)) else {
+            return self.map();
+        };
+        let shared = self.dice.percent(50).then(|| self.expression(ty, 0));
+        let loaded: Vec<Value> = (0..channels).map(|channel| self.load(from, channel)).collect();
+        let operands: Vec<Value> = (0..channels).map(|_| shared.unwrap_or_else(|| self.literal(ty))).collect();
+        let (dice, odd_one) = (self.dice.clone(), self.dice.between(0, 12));
+        for (channel, (&value, &operand)) in (0..).zip(loaded.iter().zip(&operands)) {
+            if channel != odd_one {
+                self.dice = dice.clone();
+            }
+            let once = self.combine(value, operand);
+            let twice = self.combine(once, value);
+            self.store(twice, to, channel);
+        }
+    }
+
+    /// `a[i] = total += b[i]`, or the total before it.
+    fn store_running_total(&mut self) {
+        let integers = self.scope.writable.iter().copied().filter(|&number| self.variables[number].ty.is_int());
+        let Some(number) = self.dice.pick_any(integers) else { return self.map() };
+        let (before, opcode) = (self.read(number), self.dice.pick(&[Opcode::Add, Opcode::Add, Opcode::Xor]));
+        let term = self.integer(self.variables[number].ty, 0);
+        let after = self.binary(opcode, before, term);
+        self.assign(number, after);
+        let (array, total) = (self.any_array(), self.dice.pick(&[before, after]));
+        let (value, element) = (self.convert(total, self.arrays[array].ty), self.element(array, false));
+        self.store(value, element, 0);
     }
 
     pub(super) fn observe(&mut self) {

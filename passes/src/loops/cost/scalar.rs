@@ -133,7 +133,8 @@ impl Model<'_> {
 
     /// Whether a loop of exactly `bodies` bodies is better left to the vectorizer than replaced by copies.
     pub(crate) fn prefers_vectors(&self, bodies: u64) -> bool {
-        self.vectorized_constant(bodies, 1.0) < self.straight_line(bodies, 1.0, bodies < 4)
+        let fills_little = self.vectorizer.as_ref().is_ok_and(|vectorizer| bodies * vectorizer.narrowest_bytes() < 8);
+        self.vectorized_constant(bodies, 1.0) < self.straight_line(bodies, 1.0, bodies < 4 || fills_little)
     }
 
     pub(super) fn peelings(&self) -> Vec<(Plan, f64)> {
@@ -163,6 +164,10 @@ impl Model<'_> {
         let Some(replay) = Replay::legal(self.func, self.site, self.cx).ok().filter(|_| !self.forbids_copies()) else {
             return Vec::new();
         };
+        // A repeated vector step saves one branch for the work of many lanes.
+        if self.site.hints(self.func).contains(LoopHints::VECTORIZED) {
+            return Vec::new();
+        }
         // Its copies have no branches, so the limit on those does not apply.
         let allowed =
             self.cx.param(&peel::MAX_TIMES).min(self.cx.param(&peel::MAX_SIZE) / (self.body.size as u64).max(1));

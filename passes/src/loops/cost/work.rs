@@ -1,7 +1,7 @@
 //! What operations demand of a core, and how long a sequence of them takes.
 
 use crate::loops::copy::op_size;
-use hopt_ir::{Block, Costs, Function, Level, Op, Opcode, Target, Type, Value};
+use hopt_ir::{Attr, Block, Costs, Function, Level, Op, Opcode, Target, Type, Value};
 use rustc_hash::FxHashMap;
 use std::iter::Sum;
 use std::ops::{Add, Mul};
@@ -69,7 +69,7 @@ impl Work {
         let (costs, is_float) = (target.costs(), types().any(Type::is_float));
         match func.opcode(op) {
             // A comparison fuses with its branch.
-            Opcode::Phi | Opcode::Branch => Self::default(),
+            Opcode::Phi | Opcode::Branch | Opcode::Alloca => Self::default(),
             Opcode::Load => Self::load(),
             Opcode::Store => Self::store(),
             Opcode::UDiv | Opcode::SDiv | Opcode::URem | Opcode::SRem => match func.as_bits(func.operand(op, 1)) {
@@ -98,10 +98,14 @@ impl Work {
         let source = func.operands(op).first().map_or(widest, |&value| func.ty(value));
         let has_masks = is_v3 && bits >= 32;
         match func.opcode(op) {
+            ShuffleVector if is_low_part(func, op) => Self::default(),
+            ExtractElement if func.as_bits(func.operand(op, 1)) == Some(0) => Self::vector(0.5),
             Phi | Freeze | Bitcast | PtrToInt | IntToPtr => Self::default(),
             Load => Self { loads: 1.25, ..Self::plain(1.0) } * registers,
             Store => Self { stores: 1.5, ..Self::plain(1.0) } * registers,
             MaskedLoad if has_masks => (Self::load() + Self::vector(1.0)) * registers,
+            // The back end tests the mask and the page, and clears the lanes that are off.
+            MaskedLoad if lanes >= 4.0 => (Self::load() + Self::vector(2.0)) * registers + Self::plain(5.0),
             MaskedStore if has_masks => Self { serial: costs.masked_store, ..Self::plain(4.0) } * registers,
             MaskedLoad | MaskedStore => lane_by_lane(3.0) + Self::serial(lanes * costs.branch_miss / 4.0),
             Add | Sub | And | Or | Xor | FAdd | FSub | FMul | FNeg | FAbs | FCmp | MulAddPairs | SumAbsDiffs => {
@@ -140,6 +144,11 @@ impl Work {
             _ => lane_by_lane(4.0),
         }
     }
+}
+
+/// Whether a shuffle only takes the first lanes of a vector, which are in the same register.
+fn is_low_part(func: &Function, shuffle: Op) -> bool {
+    matches!(func.attr(shuffle), Attr::Shuffle(picks) if picks.len() < func.ty(func.operand(shuffle, 0)).lanes() as usize && picks.iter().copied().eq(0..picks.len() as u32))
 }
 
 impl Add for Work {

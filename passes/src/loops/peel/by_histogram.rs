@@ -6,12 +6,12 @@ use crate::loops::copy::size;
 use crate::loops::copy_header;
 use crate::loops::cost::{COST_MODEL, Model, Plan, Stage};
 use crate::loops::cost::{MAY_UNROLL, MAY_VECTORIZE};
-use crate::loops::site::{Order, Site, Verdict, for_each_loop, require};
+use crate::loops::site::{Declined, Order, Site, Verdict, for_each_loop, require};
 use crate::loops::trips::MIN_HOT_COUNT;
 use crate::manager::FORCE;
 use crate::{Context, Parameter};
-use hopt_ir::Function;
 use hopt_ir::profile::{Histogram, Sections};
+use hopt_ir::{Function, LoopHints};
 
 pub(crate) static PERCENT_PER_COPY: Parameter = Parameter::number(
     "profile-histogram-peel-prcnt",
@@ -26,6 +26,9 @@ pub(crate) static PERCENT_OVERALL: Parameter = Parameter::number(
     "the percentage of the entries that all peeled copies together must absorb",
 );
 
+static ONLY_VECTORIZED: Parameter =
+    Parameter::switch("only-vectorized", false, "look only at the loops that vectorize made");
+
 /// Keeps a share that equals its threshold from failing by a rounding error.
 const SLACK: f64 = 1e-9;
 
@@ -38,14 +41,25 @@ pub(crate) static PARAMETERS: &[&Parameter] = &[
     &COST_MODEL,
     &MAY_VECTORIZE,
     &MAY_UNROLL,
+    &ONLY_VECTORIZED,
     &MIN_HOT_COUNT,
     &FORCE,
 ];
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
+    let is_wanted = |func: &Function, block| {
+        func.loop_attrs(block).is_some_and(|attrs| attrs.hints.contains(LoopHints::VECTORIZED))
+    };
+    let takes_all = !cx.is_on(&ONLY_VECTORIZED);
+    if !takes_all && !func.all_blocks().into_iter().any(|block| is_wanted(func, block)) {
+        return;
+    }
     // With the test at the top, the last copy would be there only to find that the loop is over.
-    copy_header::rotate_where(func, cx, |func, site, _| site.histogram(func).is_some());
+    copy_header::rotate_where(func, cx, |func, site, _| takes_all && site.histogram(func).is_some());
     for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
+        if !takes_all && !is_wanted(func, site.header) {
+            return Err(Declined::SILENTLY);
+        }
         let trips = site.require_histogram(func, cx)?;
         require_peelable(func, site, cx)?;
         let absorbed = |copies: u64| format!("{:.0}% of the entries", 100.0 * trips.share(..copies));

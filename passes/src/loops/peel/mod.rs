@@ -36,6 +36,7 @@ fn require_peelable(func: &Function, site: Site<'_>, cx: &Context<'_>) -> Verdic
     if !cx.is_forced() {
         require(cx.is_on(&COST_MODEL) || !site.hints(func).contains(LoopHints::PEELED), "it has been peeled already")?;
         require(site.is_innermost(), "it holds another loop")?;
+        require(cx.is_on(&COST_MODEL) || !site.hints(func).contains(LoopHints::VECTORIZED), "it is a vector loop")?;
     }
     site.require_hot(func, cx)
 }
