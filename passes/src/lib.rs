@@ -11,6 +11,7 @@ pub mod paths;
 mod pipelines;
 pub mod profile;
 mod scalar;
+mod sparse;
 mod ssa;
 mod table;
 mod vector;

@@ -18,7 +18,7 @@ pub static PASSES: &[Pass] = &[
     Pass::function("mem2reg", scalar::mem2reg::run, "turn stack slots that are accessed whole into SSA values").cleanup(),
     Pass::function("sccp", scalar::sccp::run, "propagate constants along the edges that can be taken").cleanup(),
     Pass::function("simplify", scalar::simplify::run, "simplify operations and bring them into canonical form").cleanup(),
-    Pass::function("simplify-cfg", scalar::cfg::run, "fold branches, merge blocks and form selects").with(&scalar::cfg::PARAMETERS).cleanup(),
+    Pass::function("simplify-cfg", scalar::cfg::run, "fold branches, merge blocks and form selects").with(&scalar::cfg::PARAMETERS).cleanup().undoing_loop_form(),
     Pass::function("thread-jumps", scalar::cfg::threading::run, "copy small blocks to skip branches whose outcome is known").with(&[&scalar::cfg::threading::MAX_COPIED]).cleanup(),
     Pass::function("ranges", scalar::ranges::run, "fold what dominating branches decide, and mark what cannot wrap").cleanup(),
     Pass::function("gvn", scalar::gvn::run, "remove repeated operations, and loads of known values").cleanup(),

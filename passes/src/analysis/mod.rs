@@ -4,3 +4,4 @@ pub(crate) mod alias;
 pub(crate) mod dependence;
 pub(crate) mod print;
 pub(crate) mod scev;
+pub(crate) mod shape;

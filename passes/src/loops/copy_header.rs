@@ -37,7 +37,8 @@ pub(crate) fn rotate_where(
     wanted: impl Fn(&Function, Site<'_>, &Context<'_>) -> bool,
 ) {
     for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
-        wanted(func, site, cx).then(|| rotate(func, site, cx).ok()).flatten().ok_or(Declined::SILENTLY)
+        let is_wanted = legal(func, site, cx).is_ok() && wanted(func, site, cx);
+        is_wanted.then(|| rotate(func, site, cx).ok()).flatten().ok_or(Declined::SILENTLY)
     });
 }
 

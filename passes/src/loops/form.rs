@@ -3,57 +3,75 @@
 
 use crate::Context;
 use hopt_ir::analysis::{Dominators, Loop, Loops};
-use hopt_ir::{Block, Edge, Function, Use, Value};
+use hopt_ir::{Block, Edge, EntityMap, Function, Use, Value};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// Puts every loop of a plain CFG into canonical form.
 pub(crate) fn canonicalize(func: &mut Function, cx: &Context<'_>) {
-    add_preheaders_and_latches(func, cx);
-    dedicate_exits(func, cx);
-    let (loops, dominators) = (cx.loops(func), cx.dominators(func));
-    for lp in loops.iter().rev() {
-        close(func, &loops, &dominators, lp);
-    }
+    let (then, now) = (cx.in_loop_form().get(), func.revision());
+    cx.reshape_loops(func, |func| {
+        if then.is_none_or(|then| then.control_flow != now.control_flow) {
+            let loops = cx.loops(func);
+            let added = merge_entries_and_back_edges(func, &loops);
+            dedicate_exits(func, &loops, &added);
+        }
+        if then != Some(now) {
+            let (loops, dominators) = (cx.loops(func), cx.dominators(func));
+            loops.iter().rev().for_each(|lp| close(func, &loops, &dominators, lp));
+        }
+    });
+    cx.in_loop_form().set(Some(func.revision()));
 }
 
 /// Gives every loop a preheader and one back edge, which is all that scalar evolution needs.
 pub(crate) fn add_preheaders_and_latches(func: &mut Function, cx: &Context<'_>) {
-    merge_entries_and_back_edges(func, &cx.loops(func));
+    cx.reshape_loops(func, |func| drop(merge_entries_and_back_edges(func, &cx.loops(func))));
 }
 
+/// The innermost loop of each block that is newer than the analysis.
+type AddedBlocks = EntityMap<Block, Option<Loop>>;
+
 /// [`add_preheaders_and_latches`] outside a function pass.
-pub(crate) fn merge_entries_and_back_edges(func: &mut Function, loops: &Loops) {
-    let mut merges: Vec<(Vec<Edge>, &str)> = Vec::new();
+pub(crate) fn merge_entries_and_back_edges(func: &mut Function, loops: &Loops) -> AddedBlocks {
+    let mut merges: Vec<(Vec<Edge>, &str, Option<Loop>)> = Vec::new();
     for lp in loops.iter().filter(|&lp| loops.op(lp).is_none()) {
         if loops.preheader(func, lp).is_none() {
-            merges.push((loops.entry_edges(func, lp).collect(), "preheader"));
+            merges.push((loops.entry_edges(func, lp).collect(), "preheader", loops.parent(lp)));
         }
         if loops.back_edge(func, lp).is_none() {
-            merges.push((loops.back_edges(func, lp).collect(), "latch"));
+            merges.push((loops.back_edges(func, lp).collect(), "latch", Some(lp)));
         }
     }
-    for (edges, name) in merges {
+    let mut added = AddedBlocks::default();
+    for (edges, name, home) in merges {
         let block = func.split_predecessors(&edges);
         func.set_block_name(block, Some(name.into()));
+        added[block] = home;
         if name == "latch" {
             func.move_block_after(block, func.source(edges[edges.len() - 1]));
         }
     }
+    added
 }
 
 /// Makes all edges into an exit block come from one loop, and directly from it.
-fn dedicate_exits(func: &mut Function, cx: &Context<'_>) {
-    let loops = cx.loops(func);
+fn dedicate_exits(func: &mut Function, loops: &Loops, added: &AddedBlocks) {
+    let loop_of = |block| loops.loop_of(block).or(added[block]);
     let mut splits = Vec::new();
-    for block in func.blocks() {
-        let mut by_loop = IndexMap::<Loop, Vec<Edge>, FxBuildHasher>::default();
-        for &edge in func.predecessors(block) {
-            if let Some(left) = loops.loop_of(func.source(edge)).filter(|&lp| !loops.contains(lp, block)) {
-                by_loop.entry(left).or_default().push(edge);
-            }
+    for block in func.blocks().filter(|&block| loops.iter().len() != 0 && func.predecessors(block).len() > 1) {
+        let is_outside = |&lp: &Loop| loop_of(block).is_none_or(|home| !loops.encloses(lp, home));
+        let left = |edge: &Edge| loop_of(func.source(*edge)).filter(is_outside);
+        let edges = func.predecessors(block);
+        let first = left(&edges[0]);
+        if edges[1..].iter().any(|edge| left(edge) != first) {
+            let mut by_loop = IndexMap::<Loop, Vec<Edge>, FxBuildHasher>::default();
+            edges
+                .iter()
+                .filter_map(|edge| left(edge).zip(Some(*edge)))
+                .for_each(|(lp, edge)| by_loop.entry(lp).or_default().push(edge));
+            splits.extend(by_loop.into_values());
         }
-        splits.extend(by_loop.into_values().filter(|edges| edges.len() != func.predecessors(block).len()));
     }
     for edges in splits {
         let leads_to_header = loops.headed_by(func.target(edges[0])).is_some();
@@ -71,10 +89,10 @@ fn close(func: &mut Function, loops: &Loops, dominators: &Dominators, lp: Loop) 
     let own_blocks = loops.blocks(lp).iter().filter(|&&block| loops.loop_of(block) == Some(lp));
     for op in own_blocks.flat_map(|&block| func.ops(block)) {
         for &value in func.results(op) {
-            let outside = func.uses(value).iter().filter(|&&used| !loops.contains(lp, func.use_block(used)));
-            escaping.extend(
-                Some(outside.copied().collect::<Vec<_>>()).filter(|uses| !uses.is_empty()).map(|uses| (value, uses)),
-            );
+            let is_outside = |used: &Use| !loops.contains(lp, func.use_block(*used));
+            if func.uses(value).iter().any(is_outside) {
+                escaping.push((value, func.uses(value).iter().copied().filter(is_outside).collect()));
+            }
         }
     }
     if escaping.is_empty() {

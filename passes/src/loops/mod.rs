@@ -17,6 +17,7 @@ pub(crate) mod peel;
 pub(crate) mod predcom;
 pub(crate) mod prefetch;
 pub(crate) mod pressure;
+mod repeats;
 pub(crate) mod site;
 pub(crate) mod split;
 pub(crate) mod trips;

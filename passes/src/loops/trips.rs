@@ -94,6 +94,12 @@ impl Site<'_> {
     }
 }
 
+/// Whether [`Site::require_histogram`] would decline every loop of `func` without a remark.
+pub(crate) fn lacks_histograms(func: &Function, cx: &Context<'_>) -> bool {
+    let has_one = |block| func.loop_attrs(block).is_some_and(|attrs| attrs.trips.is_some());
+    cx.is_on(&COST_MODEL) && !cx.is_forced() && !func.blocks().any(has_one)
+}
+
 /// [`USUAL_COUNTS`], cut off at `max`.
 pub(crate) fn guess(max: u64) -> Histogram {
     let reachable = USUAL_COUNTS.iter().filter(|range| range.0 <= max);

@@ -15,7 +15,7 @@ use super::version::Guard;
 use super::version::MAX_VERSIONED_SIZE;
 use crate::analysis::scev::{Comparison, TripCount};
 use crate::loops::cost::{MAY_UNROLL, MAY_VECTORIZE};
-use crate::loops::trips::MIN_HOT_COUNT;
+use crate::loops::trips::{MIN_HOT_COUNT, lacks_histograms};
 use crate::manager::FORCE;
 use crate::{Context, Parameter};
 use hopt_ir::profile::Histogram;
@@ -57,6 +57,9 @@ pub(crate) static PARAMETERS: &[&Parameter] = &[
 ];
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
+    if lacks_histograms(func, cx) {
+        return;
+    }
     copy_header::rotate_where(func, cx, |func, site, _| site.histogram(func).is_some());
     // The fallback of one count is the loop that the next count versions. Each has a share that is still to be covered.
     let mut wanting: Option<FxHashMap<Block, f64>> = None;

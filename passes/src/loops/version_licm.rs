@@ -7,6 +7,7 @@
 use super::execution::runs_each_iteration;
 use super::guard::{ByteRange, Predicate};
 use super::licm::{self, Independent, LoopMemory};
+use super::repeats::if_changed;
 use super::site::{Declined, Order, Site, Verdict, for_each_loop, require};
 use super::trips::MIN_HOT_COUNT;
 use super::version::{Guard, MAX_VERSIONED_SIZE};
@@ -55,25 +56,30 @@ struct Plan {
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
     let aliases = Aliases::new(cx.symbols);
     let mut versioned = FxHashMap::<Block, Independent>::default();
-    let before = func.revision().operations;
+    let before = cx.changes(func);
     for_each_loop(func, cx, Order::InnerFirstLookingOut, |func, site, cx| {
         if !site.is_innermost() || site.hints(func).contains(LoopHints::FALLBACK) {
             return Err(Declined::SILENTLY);
         }
-        let plan = legal(func, cx, site, &aliases)?;
-        let saving = is_promising(func, cx, site, &plan)?;
-        let predicates = preload(func, site, &plan);
-        let guard = Guard::plan(func, site, cx, &predicates, PASSING)?;
-        require(cx.is_forced() || saving > guard.cost_per_entry(site), "the loop is too short to pay for the checks")?;
-        let place = guard.describe(site);
-        guard.apply(func);
-        versioned.insert(site.header, plan.pairs.into_iter().collect());
-        Ok(format!("versioned to make {} of its loads and stores invariant, {place}", plan.freed.len()))
+        if_changed(func, site, cx, "version", |func| {
+            let plan = legal(func, cx, site, &aliases)?;
+            let saving = is_promising(func, cx, site, &plan)?;
+            let predicates = preload(func, site, &plan);
+            let guard = Guard::plan(func, site, cx, &predicates, PASSING)?;
+            require(
+                cx.is_forced() || saving > guard.cost_per_entry(site),
+                "the loop is too short to pay for the checks",
+            )?;
+            let place = guard.describe(site);
+            guard.apply(func);
+            versioned.insert(site.header, plan.pairs.into_iter().collect());
+            Ok(format!("versioned to make {} of its loads and stores invariant, {place}", plan.freed.len()))
+        })
     });
     if !versioned.is_empty() {
         licm::move_invariants(func, cx, |site| versioned.get(&site.header).cloned());
     }
-    if func.revision().operations != before {
+    if cx.changes(func) != before {
         delete_dead_code(func, cx.symbols);
     }
 }
@@ -95,6 +101,9 @@ fn legal(func: &Function, cx: &Context<'_>, site: Site<'_>, aliases: &Aliases<'_
             None => false,
         };
         let candidates: Vec<Op> = site.ops(func).into_iter().filter(is_candidate).collect();
+        if candidates.is_empty() {
+            return Err(obstacle);
+        }
         let ranges = Ranges::new(func, site, site.scev(func).assuming_invariant(values.clone()));
         let mut plan = Plan { freed: Vec::new(), pairs: Vec::new(), assumed, predicates: Vec::new() };
         let known = rejected.len();

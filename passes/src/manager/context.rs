@@ -4,9 +4,11 @@ use super::pipeline::Step;
 use super::{FORCE, Parameter, Remark, RemarkKind, Settings};
 use hopt_ir::analysis::{Dominators, Frequencies, Loops, PostDominators};
 use hopt_ir::{Function, Loc, Revision, SymbolTable, Target};
+use rustc_hash::{FxHashSet, FxHasher};
 use std::any::{Any, TypeId};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt::Display;
+use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 /// Facts about a function that are computed on demand, and kept until what they rest on changes.
@@ -56,9 +58,19 @@ impl Analysis for Frequencies {
     }
 }
 
-/// The analyses of one function.
+/// What is kept about one function from one pass to the next.
 #[derive(Default)]
-pub(super) struct Cache(RefCell<Vec<CacheEntry>>);
+pub(super) struct Cache {
+    analyses: RefCell<Vec<CacheEntry>>,
+    /// Where the running pass ended the last time, if it is a clean-up.
+    pub(super) last_run: Cell<Option<Revision>>,
+    /// The latest revision at which the loops were known to be in canonical form.
+    in_loop_form: Cell<Option<Revision>>,
+    /// How many of the function's changes have only established that form.
+    form_changes: Cell<u64>,
+    /// Hashes of the passes and subjects for which there was nothing to do.
+    in_vain: RefCell<FxHashSet<u64>>,
+}
 
 struct CacheEntry {
     kind: TypeId,
@@ -164,12 +176,10 @@ impl std::ops::DerefMut for Context<'_> {
 impl Context<'_> {
     /// An analysis of the pass's own function as it is now. The result does not follow later changes: ask again.
     pub fn analysis<A: Analysis>(&self, func: &Function) -> Rc<A> {
-        let (kind, revision) = (TypeId::of::<A>(), func.revision());
-        let is_current = |entry: &&CacheEntry| entry.kind == kind && A::survives(entry.revision, revision);
-        let cached = self.cache.0.borrow().iter().find(is_current).map(|entry| Rc::clone(&entry.result));
-        cached.and_then(|result| result.downcast().ok()).unwrap_or_else(|| {
+        self.cached(func).unwrap_or_else(|| {
+            let (kind, revision) = (TypeId::of::<A>(), func.revision());
             let result = Rc::new(A::compute(func, self));
-            let mut entries = self.cache.0.borrow_mut();
+            let mut entries = self.cache.analyses.borrow_mut();
             entries.retain(|entry| entry.kind != kind);
             entries.push(CacheEntry { kind, revision, result: result.clone() });
             result
@@ -190,6 +200,58 @@ impl Context<'_> {
         let result = work(self);
         self.shared.remarks.truncate(made);
         result
+    }
+
+    /// An analysis, if it need not be computed.
+    pub(super) fn cached<A: Analysis>(&self, func: &Function) -> Option<Rc<A>> {
+        let entries = self.cache.analyses.borrow();
+        let entry = entries.iter().find(|entry| entry.kind == TypeId::of::<A>())?;
+        A::survives(entry.revision, func.revision()).then(|| Rc::clone(&entry.result).downcast().ok())?
+    }
+
+    /// The revision at which this clean-up last left the function, with no pass over the module since.
+    pub(crate) fn last_run(&self) -> Option<Revision> {
+        self.cache.last_run.get()
+    }
+
+    /// Counts the changes to the code of `func`, without those that only put its loops into canonical form.
+    pub(crate) fn changes(&self, func: &Function) -> u64 {
+        let Revision { control_flow, operations, .. } = func.revision();
+        (control_flow + operations).wrapping_sub(self.cache.form_changes.get())
+    }
+
+    /// Runs `reshape`, whose changes only bring loops closer to their canonical form.
+    pub(crate) fn reshape_loops(&self, func: &mut Function, reshape: impl FnOnce(&mut Function)) {
+        let before = self.changes(func);
+        reshape(func);
+        let made = self.changes(func).wrapping_sub(before);
+        self.cache.form_changes.update(|changes| changes.wrapping_add(made));
+    }
+
+    /// The latest revision at which the loops were known to be in canonical form.
+    pub(crate) fn in_loop_form(&self) -> &Cell<Option<Revision>> {
+        &self.cache.in_loop_form
+    }
+
+    /// Runs `attempt`, unless this pass has made it on an equal `subject` before and that changed nothing.
+    pub(crate) fn unless_in_vain<T>(
+        &self,
+        func: &mut Function,
+        subject: impl Hash,
+        attempt: impl FnOnce(&mut Function) -> T,
+    ) -> Option<T> {
+        let mut hasher = FxHasher::default();
+        (self.step.pass.name, subject).hash(&mut hasher);
+        self.step.params.iter().for_each(|assignment| assignment.hash(&mut hasher));
+        let (key, before) = (hasher.finish(), func.revision());
+        if self.cache.in_vain.borrow().contains(&key) {
+            return None;
+        }
+        let outcome = attempt(func);
+        if func.revision() == before {
+            self.cache.in_vain.borrow_mut().insert(key);
+        }
+        Some(outcome)
     }
 
     /// The dominator tree.

@@ -6,6 +6,7 @@
 
 mod context;
 mod edit;
+mod history;
 mod parameter;
 mod pass;
 mod pipeline;

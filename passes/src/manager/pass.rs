@@ -26,7 +26,9 @@ pub struct Pass {
     /// The passes that give it the form that it needs. The standard pipelines see to that themselves.
     pub(super) prerequisites: &'static str,
     pub(super) takes_regions: bool,
+    pub(super) on_loops: bool,
     pub(super) is_cleanup: bool,
+    pub(super) undoes_loop_form: bool,
     pub(super) body: Body,
 }
 
@@ -41,7 +43,9 @@ impl Pass {
             optimizes: true,
             prerequisites: "",
             takes_regions: false,
+            on_loops: false,
             is_cleanup: false,
+            undoes_loop_form: false,
             body,
         }
     }
@@ -65,9 +69,9 @@ impl Pass {
         Self { parameters, ..self }
     }
 
-    /// Has these built-in function passes run first, without remarks.
+    /// Says that it works on loops, and has these built-in function passes run first, without remarks.
     pub(crate) const fn after(self, prerequisites: &'static str) -> Self {
-        Self { prerequisites, ..self }
+        Self { prerequisites, on_loops: true, ..self }
     }
 
     /// Gives it functions as they are, with their regions and unreachable blocks.
@@ -85,8 +89,13 @@ impl Pass {
         Self { optimizes: false, ..self }
     }
 
-    /// Lets the manager skip it on a function that has not changed since it last ran.
+    /// Lets the manager skip it on a function that only other clean-ups have changed since it last ran.
     pub const fn cleanup(self) -> Self {
         Self { is_cleanup: true, ..self }
+    }
+
+    /// Says that this clean-up removes the empty blocks and the phis that the canonical form of loops adds.
+    pub(crate) const fn undoing_loop_form(self) -> Self {
+        Self { undoes_loop_form: true, ..self }
     }
 }

@@ -1,11 +1,14 @@
 //! Running a pipeline.
 
 use super::context::Cache;
+use super::history::{History, Need};
 use super::pass::Body;
 use super::pipeline::Step;
 use super::{Context, ModuleContext, Params, Pipeline, Remark, RemarkKind};
+use crate::analysis::shape::Shape;
+use hopt_ir::analysis::Dominators;
 use hopt_ir::lower::{lower_dialects, lower_regions};
-use hopt_ir::{Diagnostic, Function, Module, Name, Revision, SymbolTable, Target, verify, verify_function};
+use hopt_ir::{Diagnostic, Function, Module, Name, SymbolTable, Target, verify, verify_function};
 use rayon::prelude::*;
 use std::fmt::{self, Display};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -162,9 +165,8 @@ fn run_on_function(
     mut turns: Option<Turns>,
 ) -> Result<Report, PipelineError> {
     let (mut report, cache) = (Report::default(), Cache::default());
-    let mut cleaned: Vec<(&Step, Revision)> = Vec::new();
-    let mut plain_at = None;
-    for step in steps {
+    let mut history = History::default();
+    for (position, step) in steps.iter().enumerate() {
         let Body::Function(run) = step.pass.body else { continue };
         let shared = ModuleContext { settings, step, remarks: &mut report.remarks };
         let mut cx = Context { symbols, cache: &cache, shared };
@@ -174,22 +176,23 @@ fn run_on_function(
                 continue;
             }
         }
-        let (start, before) = (Instant::now(), func.revision());
-        cleaned.retain(|entry| entry.1 == before);
+        let (before, changes) = (func.revision(), cx.changes(func));
         let old_text = settings.print_changed.then(|| func.to_string());
-        let mut outcome = Ok(());
-        if !cleaned.iter().any(|(done, _)| done.pass.name == step.pass.name && done.params == step.params) {
+        let need = history.need(step, &steps[position + 1..], before);
+        let (mut outcome, mut time) = (Ok(()), Duration::ZERO);
+        if need != Need::Skip {
+            let start = Instant::now();
+            cache.last_run.set(history.last_run(step));
             outcome = guarded(|| {
-                if !step.pass.takes_regions && plain_at != Some(before.control_flow) {
-                    make_plain(func);
-                    plain_at = Some(func.revision().control_flow);
+                if !step.pass.takes_regions {
+                    keep_plain(func, &cx);
                 }
                 establish(step.pass.prerequisites, func, symbols, settings);
                 run(func, &mut cx);
             });
-            cleaned.extend(step.pass.is_cleanup.then_some((step, func.revision())));
+            history.record(step, need == Need::Run && cx.changes(func) != changes, func.revision());
+            time = start.elapsed();
         }
-        let time = start.elapsed();
         if outcome.is_ok() && settings.verify_each && func.revision() != before {
             outcome = verify_function(func, symbols).map_err(Failure::Invalid);
         }
@@ -252,6 +255,17 @@ pub(crate) fn make_plain(func: &mut Function) {
     lower_dialects(func);
     if lower_regions(func) {
         func.remove_unreachable_blocks();
+    }
+}
+
+/// [`make_plain`], by way of an analysis that the next pass is likely to need.
+fn keep_plain(func: &mut Function, cx: &Context<'_>) {
+    let reachable = |func: &Function| match cx.cached::<Dominators>(func) {
+        Some(dominators) => dominators.reverse_postorder().len(),
+        None => cx.analysis::<Shape>(func).order.len(),
+    };
+    if func.has_regions() || reachable(func) != func.block_count() || lower_dialects(func) {
+        make_plain(func);
     }
 }
 

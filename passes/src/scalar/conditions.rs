@@ -36,6 +36,7 @@ pub(super) fn truths(func: &Function, edge: Edge) -> SmallVec<[(Value, bool); MA
 
 /// The value and the number that it equals, on an edge of a `switch` other than the default.
 pub(super) fn case_of(func: &Function, edge: Edge) -> Option<(Value, u128)> {
+    (func.opcode(edge.op) == Opcode::Switch).then_some(())?;
     let Attr::Cases(cases) = func.attr(edge.op) else { return None };
     Some((func.operand(edge.op, 0), cases[edge.index.checked_sub(1)? as usize]))
 }

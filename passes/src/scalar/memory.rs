@@ -48,7 +48,7 @@ pub(super) struct Memory<'s> {
 
 impl<'s> Memory<'s> {
     pub(super) fn new(func: &Function, symbols: &'s SymbolTable) -> Self {
-        let mut lists = EntityMap::<Block, Vec<Op>>::default();
+        let mut lists = EntityMap::<Block, Vec<Op>>::with_capacity(func.block_capacity());
         let matters = Effects::READS | Effects::WRITES | Effects::DIVERGES;
         for block in func.blocks() {
             lists[block] = func.ops(block).filter(|&op| func.effects(op, symbols).intersects(matters)).collect();
@@ -57,7 +57,7 @@ impl<'s> Memory<'s> {
             aliases: Aliases::new(symbols),
             symbols,
             lists,
-            touches: EntityMap::default(),
+            touches: EntityMap::with_capacity(func.op_capacity()),
             bases: FxHashMap::default(),
         }
     }

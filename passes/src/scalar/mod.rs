@@ -1,6 +1,7 @@
 //! Scalar passes: they see loops only as far as they must to leave them intact.
 
 pub(crate) mod cfg;
+mod changes;
 mod conditions;
 pub(crate) mod constant_tests;
 pub(crate) mod dce;

@@ -8,6 +8,7 @@ use super::conditions::{case_of, comparison, implied_predicate, truths};
 use super::range::{self, Interval, Range, is_tracked};
 use super::{count, preorder};
 use crate::Context;
+use crate::sparse::SparseMap;
 use hopt_ir::analysis::Dominators;
 use hopt_ir::{Attr, Block, Edge, EntityMap, Flags, Function, IntPredicate, Loc, Op, Opcode, Shape, Value};
 use rustc_hash::FxHashMap;
@@ -58,7 +59,7 @@ enum Change {
 /// What holds at the current place.
 #[derive(Default)]
 struct Facts {
-    ranges: EntityMap<Value, Option<Range>>,
+    ranges: SparseMap<Value, Option<Range>>,
     differences: FxHashMap<Pair, Interval>,
     /// The last comparison of each pair, for what intervals cannot say, such as `ne`.
     relations: FxHashMap<(Value, Value), IntPredicate>,
@@ -219,7 +220,7 @@ struct Walk {
     facts: Facts,
     visited: EntityMap<Block, bool>,
     /// For each phi, the union of the inputs from the blocks visited so far, as those blocks knew them.
-    arriving: EntityMap<Op, Option<Range>>,
+    arriving: SparseMap<Op, Option<Range>>,
     /// The switches with cases outside the range of their operand.
     switches: Vec<(Op, Range)>,
     folded: usize,
@@ -251,7 +252,8 @@ impl Walk {
         if self.visited[target] || func.phis(target).next().is_none() {
             return;
         }
-        if func.predecessors(target).len() <= MAX_PHI_INPUTS {
+        let is_variable = |phi| func.as_bits(func.incoming(phi, edge)).is_none();
+        if func.predecessors(target).len() <= MAX_PHI_INPUTS && func.phis(target).any(is_variable) {
             self.facts.assume_edge(func, edge);
         }
         for phi in func.phis(target).filter(|&phi| is_tracked(func.ty(func.result(phi)))) {
@@ -298,7 +300,8 @@ impl Walk {
                 self.folded += 1;
             }
         }
-        if let Attr::Cases(cases) = func.attr(op)
+        if func.opcode(op) == Opcode::Switch
+            && let Attr::Cases(cases) = func.attr(op)
             && let Some(range) = self.facts.ranges[func.operand(op, 0)]
             && !cases.iter().all(|&case| range.contains(case))
         {
@@ -309,7 +312,9 @@ impl Walk {
             return;
         }
         let range = self.facts.compute(func, op, func.ty(result).bits());
-        self.facts.ranges[result] = range;
+        if range.is_some() {
+            self.facts.ranges[result] = range;
+        }
         let simpler = match range.and_then(Range::single) {
             Some(bits) => Some(func.bits(func.ty(result), bits)),
             None => self.equal_operand(func, op),

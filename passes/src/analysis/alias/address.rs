@@ -17,7 +17,7 @@ impl Root {
     /// The root of a pointer that is not a `ptradd`, and the pointer's distance from it.
     pub(super) fn of(func: &Function, symbols: &SymbolTable, pointer: Value) -> (Self, i64) {
         let Some((name, offset)) = func.as_address(pointer) else { return (Self::Value(pointer), 0) };
-        match symbols.get(name).filter(|symbol| !symbol.is_replaceable()).map(|symbol| &symbol.kind) {
+        match func.symbol_at(pointer, symbols).filter(|symbol| !symbol.is_replaceable()).map(|symbol| &symbol.kind) {
             Some(SymbolKind::Alias { target, offset: start }) => {
                 (Self::Symbol(target.clone()), offset.wrapping_add(*start))
             }

@@ -1,6 +1,6 @@
 //! What an operation may do to a location.
 
-use super::{Aliases, Location, Place, argument_attrs};
+use super::{Address, Aliases, Location, Place, argument_attrs};
 use hopt_ir::{Effects, Function, FunctionAttrs, Op, Opcode, ParamAttrs, Value};
 use smallvec::SmallVec;
 
@@ -68,7 +68,9 @@ impl Aliases<'_> {
         if effects == Effects::NONE {
             return footprint;
         }
-        let mut add = |location: Location, effects| footprint.places.push((self.place(func, &location), effects));
+        let mut add = |Location { pointer, size, tag }, effects| {
+            footprint.places.push((self.place_at(func, Address::new(func, self.symbols, pointer), size, tag), effects));
+        };
         let whole = |index| Location::new(func.operand(op, index), None);
         let range =
             |index| Location { size: func.as_bits(func.operand(op, 2)).map(|size| size as u64), ..whole(index) };

@@ -89,7 +89,7 @@ fn is_copy(param: Param) -> bool {
 }
 
 fn callee_signature<'a>(func: &Function, symbols: &'a SymbolTable, call: Op) -> Option<&'a hopt_ir::Signature> {
-    if let SymbolKind::Function { signature, .. } = &symbols.get(func.callee(call)?)?.kind {
+    if let SymbolKind::Function { signature, .. } = &func.callee_symbol(call, symbols)?.kind {
         Some(signature)
     } else {
         None

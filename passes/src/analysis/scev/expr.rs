@@ -3,6 +3,7 @@
 use hopt_ir::analysis::Loop;
 use hopt_ir::{IntPredicate, Value};
 use smallvec::{SmallVec, smallvec};
+use std::cmp::Ordering;
 use std::ops::{Add, Mul, Neg, Sub};
 use std::rc::Rc;
 
@@ -133,6 +134,37 @@ impl Expr {
         (self.terms == other.terms).then(|| self.constant.wrapping_sub(other.constant))
     }
 
+    /// `self + other`, if that is a constant.
+    pub(crate) fn distance_from_negated(&self, other: &Self) -> Option<i64> {
+        let cancel = |(own, other): (&Term, &Term)| {
+            own.coefficient == other.coefficient.wrapping_neg() && own.atoms == other.atoms
+        };
+        let cancels = self.terms.len() == other.terms.len() && self.terms.iter().zip(&other.terms).all(cancel);
+        cancels.then(|| self.constant.wrapping_add(other.constant))
+    }
+
+    /// `self + other * factor`, by merging the sorted terms.
+    fn plus_multiple(&self, other: &Self, factor: i64) -> Self {
+        let mut terms = Vec::with_capacity(self.terms.len() + other.terms.len());
+        let mut own = self.terms.iter().peekable();
+        for term in &other.terms {
+            let mut coefficient = term.coefficient.wrapping_mul(factor);
+            while let Some(next) = own.peek() {
+                match next.atoms.cmp(&term.atoms) {
+                    Ordering::Less => terms.push((*next).clone()),
+                    Ordering::Equal => coefficient = coefficient.wrapping_add(next.coefficient),
+                    Ordering::Greater => break,
+                }
+                own.next();
+            }
+            if coefficient != 0 {
+                terms.push(Term { coefficient, ..term.clone() });
+            }
+        }
+        terms.extend(own.cloned());
+        Self { terms, constant: self.constant.wrapping_add(other.constant.wrapping_mul(factor)) }
+    }
+
     /// The atom and its coefficient, if the rest is a constant.
     pub(crate) fn as_linear(&self) -> Option<(&Atom, i64)> {
         let [Term { atoms, coefficient }] = &self.terms[..] else { return None };
@@ -151,6 +183,9 @@ impl Expr {
 
     /// `(rest, factor)` such that `self` is `rest + factor * atom`. `factor` keeps any higher powers.
     pub(crate) fn split(&self, atom: &Atom) -> (Self, Self) {
+        if !self.atoms().any(|other| other == atom) {
+            return (self.clone(), Self::default());
+        }
         let (mut with, without): (Vec<Term>, Vec<Term>) =
             self.terms.iter().cloned().partition(|term| term.atoms.contains(atom));
         for term in &mut with {
@@ -239,7 +274,7 @@ impl Expr {
 impl Add for &Expr {
     type Output = Expr;
     fn add(self, other: Self) -> Expr {
-        Expr::sum(self.terms.iter().chain(&other.terms).cloned(), self.constant.wrapping_add(other.constant))
+        self.plus_multiple(other, 1)
     }
 }
 
@@ -260,20 +295,25 @@ impl Neg for &Expr {
 impl Sub for &Expr {
     type Output = Expr;
     fn sub(self, other: Self) -> Expr {
-        self + &-other
+        self.plus_multiple(other, -1)
     }
 }
 
 impl Mul<i64> for &Expr {
     type Output = Expr;
     fn mul(self, factor: i64) -> Expr {
-        self * &Expr::from(factor)
+        Expr::default().plus_multiple(self, factor)
     }
 }
 
 impl Mul for &Expr {
     type Output = Expr;
     fn mul(self, other: Self) -> Expr {
+        match (self.as_constant(), other.as_constant()) {
+            (Some(factor), _) => return other * factor,
+            (_, Some(factor)) => return self * factor,
+            _ => {}
+        }
         let all_terms = |expr: &Expr| -> Vec<Term> {
             expr.terms.iter().cloned().chain([Term { atoms: SmallVec::new(), coefficient: expr.constant }]).collect()
         };

@@ -1,8 +1,10 @@
 //! What the branches that lead to a block say about expressions.
 
-use super::{Atom, Comparison, Expr, Scev, Sign};
+use super::{Atom, Comparison, Expr, Scev, Sign, Term, remembered};
 use hopt_ir::{Block, Function, IntPredicate, Opcode, Type};
+use std::cell::OnceCell;
 use std::iter::successors;
+use std::rc::Rc;
 
 /// How many dominators are searched for branches.
 const MAX_DOMINATORS: usize = 32;
@@ -18,13 +20,37 @@ const ANY: Range = (i64::MIN as i128, i64::MAX as i128);
 #[derive(Clone)]
 pub(crate) struct Facts<'a> {
     func: &'a Function,
+    known: Vec<Rc<Fact>>,
+}
+
+/// One comparison, with what follows from it once that has been asked for.
+struct Fact {
     /// Without `>` and `>=`.
-    known: Vec<Comparison>,
+    comparison: Comparison,
+    difference: OnceCell<Expr>,
+    /// The ranges that it gives to its left side, its right side and their difference.
+    bounds: OnceCell<[Option<Range>; 3]>,
+}
+
+impl Fact {
+    /// The right side less the left.
+    fn difference(&self) -> &Expr {
+        self.difference.get_or_init(|| &self.comparison.right - &self.comparison.left)
+    }
+
+    fn mentions(&self, term: &Term) -> bool {
+        let Comparison { left, right, .. } = &self.comparison;
+        [left, right].into_iter().any(|side| side.terms().iter().any(|own| own.atoms == term.atoms))
+    }
 }
 
 impl<'a> Scev<'a> {
     /// What is known on entry to `block`.
     pub(crate) fn facts(&self, block: Block) -> Facts<'a> {
+        remembered(&self.facts, block, || self.gather_facts(block))
+    }
+
+    fn gather_facts(&self, block: Block) -> Facts<'a> {
         let func = self.func;
         let mut pending = Vec::new();
         for dominator in successors(Some(block), |&block| self.dominators.immediate(block)).take(MAX_DOMINATORS) {
@@ -65,9 +91,13 @@ fn is_strict(predicate: IntPredicate) -> bool {
 impl Facts<'_> {
     pub(crate) fn assume(&mut self, comparison: Comparison) {
         let comparison = comparison.ascending();
-        if !self.known.contains(&comparison) {
-            self.known.push(comparison);
+        if !self.holds_as_it_is(&comparison) {
+            self.known.push(Rc::new(Fact { comparison, difference: OnceCell::new(), bounds: OnceCell::new() }));
         }
+    }
+
+    fn holds_as_it_is(&self, comparison: &Comparison) -> bool {
+        self.known.iter().any(|fact| fact.comparison == *comparison)
     }
 
     fn assume_as(&mut self, holds: bool, comparison: Comparison) {
@@ -83,15 +113,16 @@ impl Facts<'_> {
 
     pub(crate) fn proves(&self, goal: &Comparison) -> bool {
         let goal = goal.clone().ascending();
-        if self.known.contains(&goal) {
+        if self.holds_as_it_is(&goal) {
             return true;
         }
         let difference = &goal.right - &goal.left;
         let gap = self.range(&difference);
         if goal.predicate.is_equality() {
-            let differs = |fact: &Comparison| {
-                (fact.predicate == IntPredicate::Ne || is_strict(fact.predicate))
-                    && [&fact.right - &fact.left, &fact.left - &fact.right].contains(&difference)
+            let differs = |fact: &Rc<Fact>| {
+                (fact.comparison.predicate == IntPredicate::Ne || is_strict(fact.comparison.predicate))
+                    && (difference == *fact.difference()
+                        || difference.distance_from_negated(fact.difference()) == Some(0))
             };
             return match goal.predicate {
                 IntPredicate::Eq => gap == (0, 0),
@@ -106,7 +137,7 @@ impl Facts<'_> {
         (reads_as_signed && (right.0 - left.1 >= margin || (cannot_wrap && gap.0 >= margin)))
             || (margin == 0 && (gap == (0, 0) || left == (lowest, lowest)))
             || (!goal.predicate.is_signed() && left.0 >= 0 && right.1 < 0)
-            || self.known.iter().any(|fact| follows_by_a_step(&goal, fact))
+            || self.known.iter().any(|fact| follows_by_a_step(&goal, &fact.comparison))
     }
 
     /// The value of `expr`, if only one is possible.
@@ -199,26 +230,22 @@ impl Facts<'_> {
 
     /// Narrows the range of `expr` by the facts that are about it.
     fn narrow(&self, expr: &Expr, mut range: Range) -> Range {
-        for fact in self.known.iter().filter(|_| expr.as_constant().is_none()) {
-            let difference = &fact.right - &fact.left;
-            let (left, right) = (self.plain_range(&fact.left), self.plain_range(&fact.right));
-            let margin = i128::from(is_strict(fact.predicate));
-            let mut implied: Vec<(&Expr, Range)> = Vec::new();
-            if fact.predicate == IntPredicate::Eq {
-                implied.push((&difference, (0, 0)));
-            } else if fact.predicate == IntPredicate::Ne {
+        let is_about_it = |fact: &&Rc<Fact>| expr.terms().first().is_some_and(|term| fact.mentions(term));
+        for fact in self.known.iter().filter(is_about_it) {
+            let (Comparison { predicate, left, right }, difference) = (&fact.comparison, fact.difference());
+            if *predicate == IntPredicate::Ne {
                 let excluded =
-                    expr.distance_from(&difference).or_else(|| expr.distance_from(&-&difference)).map(i128::from);
+                    expr.distance_from(difference).or_else(|| expr.distance_from_negated(difference)).map(i128::from);
                 range =
                     (range.0 + i128::from(excluded == Some(range.0)), range.1 - i128::from(excluded == Some(range.1)));
-            } else if fact.predicate.is_signed() || right.0 >= 0 {
-                let floor = if fact.predicate.is_signed() { left.0 } else { left.0.max(0) };
-                implied.extend([(&fact.left, (floor, right.1 - margin)), (&fact.right, (floor + margin, right.1))]);
-                implied.push((&difference, (margin, right.1 - floor)));
+                continue;
             }
-            for (subject, (low, high)) in implied.into_iter().filter(|entry| lies_in(entry.1, ANY)) {
+            let bounds = fact.bounds.get_or_init(|| self.bounds(&fact.comparison));
+            for (subject, bound) in [left, right, difference].into_iter().zip(bounds) {
+                let Some((low, high)) = *bound else { continue };
                 let shifted = expr.distance_from(subject).map(|by| (low + i128::from(by), high + i128::from(by)));
-                let mirrored = || expr.distance_from(&-subject).map(|by| (i128::from(by) - high, i128::from(by) - low));
+                let mirrored =
+                    || expr.distance_from_negated(subject).map(|by| (i128::from(by) - high, i128::from(by) - low));
                 if let Some(bound) = shifted.or_else(mirrored).filter(|&bound| lies_in(bound, ANY)) {
                     range = (range.0.max(bound.0), range.1.min(bound.1));
                 }
@@ -226,6 +253,18 @@ impl Facts<'_> {
         }
         // Facts that contradict each other describe code that never runs.
         if range.0 <= range.1 { range } else { ANY }
+    }
+
+    /// [`Fact::bounds`] for any comparison but `!=`.
+    fn bounds(&self, fact: &Comparison) -> [Option<Range>; 3] {
+        if fact.predicate == IntPredicate::Eq {
+            return [None, None, Some((0, 0))];
+        }
+        let (left, right) = (self.plain_range(&fact.left), self.plain_range(&fact.right));
+        let margin = i128::from(is_strict(fact.predicate));
+        let floor = if fact.predicate.is_signed() { left.0 } else { left.0.max(0) };
+        let implied = [(floor, right.1 - margin), (floor + margin, right.1), (margin, right.1 - floor)];
+        implied.map(|bound| ((fact.predicate.is_signed() || right.0 >= 0) && lies_in(bound, ANY)).then_some(bound))
     }
 }
 

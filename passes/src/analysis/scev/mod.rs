@@ -23,9 +23,10 @@ pub(crate) use facts::Facts;
 pub(crate) use trip_count::TripCount;
 
 use hopt_ir::analysis::{Carried, Dominators, Loop, Loops};
-use hopt_ir::{Attr, Block, Flags, Function, Op, Opcode, Type, Value, ValueDef};
+use hopt_ir::{Attr, Block, Edge, Flags, Function, Op, Opcode, Type, Value, ValueDef};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
+use std::hash::Hash;
 
 /// Operands are followed this deep; beyond it a value is an unknown.
 const MAX_DEPTH: u32 = 80;
@@ -44,6 +45,8 @@ pub(crate) struct Scev<'a> {
     assumed_invariant: Vec<Value>,
     opaque_invariants: bool,
     known: RefCell<FxHashMap<(Value, View), Expr>>,
+    facts: RefCell<FxHashMap<Block, Facts<'a>>>,
+    exit_counts: RefCell<FxHashMap<(Loop, Edge), Option<TripCount>>>,
     depth: Cell<u32>,
 }
 
@@ -57,6 +60,16 @@ pub(crate) struct Increment {
 /// Whether values of this type are analysed.
 pub(crate) fn is_analysed(ty: Type) -> bool {
     (ty.is_int() || ty.is_ptr()) && ty.bits() <= 64
+}
+
+/// The entry of `table` for `key`, which `compute` gives the first time.
+fn remembered<K: Eq + Hash, V: Clone>(table: &RefCell<FxHashMap<K, V>>, key: K, compute: impl FnOnce() -> V) -> V {
+    if let Some(known) = table.borrow().get(&key) {
+        return known.clone();
+    }
+    let value = compute();
+    table.borrow_mut().insert(key, value.clone());
+    value
 }
 
 fn no_wrap_flag(sign: Sign) -> Flags {
@@ -73,6 +86,8 @@ impl<'a> Scev<'a> {
             assumed_invariant: Vec::new(),
             opaque_invariants: false,
             known: RefCell::default(),
+            facts: RefCell::default(),
+            exit_counts: RefCell::default(),
             depth: Cell::new(0),
         }
     }

@@ -1,6 +1,6 @@
 //! The one routine that counts the iterations of a loop.
 
-use super::{Affine, Comparison, Expr, Facts, Scev, Sign, is_analysed};
+use super::{Affine, Comparison, Expr, Facts, Scev, Sign, is_analysed, remembered};
 use hopt_ir::analysis::Loop;
 use hopt_ir::{Edge, IntPredicate, Opcode, Value};
 
@@ -57,10 +57,13 @@ impl<'a> Scev<'a> {
 
     /// The count that one exit of a natural loop imposes.
     pub(crate) fn exit_count(&self, lp: Loop, exit: Edge) -> Option<TripCount> {
-        let test = self.exit_test(lp, exit)?;
+        remembered(&self.exit_counts, (lp, exit), || self.count_exit(lp, exit))
+    }
+
+    fn count_exit(&self, lp: Loop, exit: Edge) -> Option<TripCount> {
+        let test = self.exit_test(lp, exit).filter(|test| test.predicate != IntPredicate::Eq)?;
         let facts = self.entry_facts(lp);
         let mut trips = match test.predicate {
-            IntPredicate::Eq => return None,
             IntPredicate::Ne => self.count_to_equality(lp, &test, &facts)?,
             _ => self.count_to_bound(lp, &test, &facts)?,
         };

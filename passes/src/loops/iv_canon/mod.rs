@@ -5,6 +5,7 @@
 mod no_wrap;
 mod widen;
 
+use super::repeats::if_changed;
 use super::site::{Order, Site, for_each_loop, summarize};
 use crate::Context;
 use crate::analysis::scev::is_analysed;
@@ -14,24 +15,28 @@ use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
-    let before = func.revision();
+    let before = cx.changes(func);
     // The flags of an outer counter give the ranges of the inner ones.
-    for_each_loop(func, cx, Order::OuterFirst, |func, site, _| {
-        summarize(&[
-            ("inferred", no_wrap::infer(func, site), "flag"),
-            ("decided", decide_comparisons(func, site), "comparison"),
-        ])
+    for_each_loop(func, cx, Order::OuterFirst, |func, site, cx| {
+        if_changed(func, site, cx, "facts", |func| {
+            summarize(&[
+                ("inferred", no_wrap::infer(func, site), "flag"),
+                ("decided", decide_comparisons(func, site), "comparison"),
+            ])
+        })
     });
     // The extensions that this leaves in front of an inner loop are widened with the outer one.
-    for_each_loop(func, cx, Order::InnerFirst, |func, site, _| {
-        let (counters, extensions) = widen::widen(func, site);
-        summarize(&[
-            ("widened", counters, "counter"),
-            ("removed", extensions, "extension"),
-            ("merged", merge_congruent(func, site), "counter"),
-        ])
+    for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
+        if_changed(func, site, cx, "counters", |func| {
+            let (counters, extensions) = widen::widen(func, site);
+            summarize(&[
+                ("widened", counters, "counter"),
+                ("removed", extensions, "extension"),
+                ("merged", merge_congruent(func, site), "counter"),
+            ])
+        })
     });
-    if func.revision() != before {
+    if cx.changes(func) != before {
         delete_dead_code(func, cx.symbols);
     }
 }

@@ -46,8 +46,10 @@ impl<'a> LoopMemory<'a> {
         independent: Independent,
     ) -> Self {
         let symbols = cx.symbols;
-        let having =
-            |effect| site.loops.ops(func, site.lp).filter(move |&op| func.effects(op, symbols).contains(effect));
+        let matters = Effects::READS | Effects::WRITES | Effects::DIVERGES;
+        let described = site.loops.ops(func, site.lp).map(|op| (op, func.effects(op, symbols)));
+        let active: Vec<(Op, Effects)> = described.filter(|entry| entry.1.intersects(matters)).collect();
+        let having = |effect| active.iter().filter(move |entry| entry.1.contains(effect)).map(|entry| entry.0);
         let footprints = |effect| {
             let few = having(effect).nth(cx.param(&MAX_ACCESSES) as usize).is_none();
             few.then(|| having(effect).map(|op| (op, aliases.footprint(func, op))).collect())

@@ -13,6 +13,7 @@ mod sink;
 
 pub(super) use memory::{Independent, LoopMemory};
 
+use super::repeats::if_changed;
 use super::site::{Declined, Order, Site, Verdict, for_each_loop, summarize};
 use crate::analysis::alias::Aliases;
 use crate::{Context, Parameter};
@@ -38,15 +39,20 @@ pub(super) fn move_invariants(
 ) {
     let aliases = Aliases::new(cx.symbols);
     for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
-        let memory = LoopMemory::new(func, cx, site, &aliases, independent(site).ok_or(Declined::SILENTLY)?);
-        move_operations(func, cx, site, &memory)
+        let independent = independent(site).ok_or(Declined::SILENTLY)?;
+        if_changed(func, site, cx, "move", |func| {
+            let memory = LoopMemory::new(func, cx, site, &aliases, independent);
+            move_operations(func, cx, site, &memory)
+        })
     });
     // From the outside in, so that a cell stays in its register for as long as it can.
     let mut write_backs = Vec::<WriteBack>::new();
     for_each_loop(func, cx, Order::OuterFirst, |func, site, cx| {
         let independent = independent(site).filter(|_| promote::has_cells(func, site)).ok_or(Declined::SILENTLY)?;
-        let memory = LoopMemory::new(func, cx, site, &aliases, independent);
-        promote::promote(func, cx, site, &memory, &mut write_backs)
+        if_changed(func, site, cx, "promote", |func| {
+            let memory = LoopMemory::new(func, cx, site, &aliases, independent);
+            promote::promote(func, cx, site, &memory, &mut write_backs)
+        })
     });
     write_backs.into_iter().for_each(|write_back| write_back.emit(func));
 }

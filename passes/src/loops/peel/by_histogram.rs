@@ -7,7 +7,7 @@ use crate::loops::copy_header;
 use crate::loops::cost::{COST_MODEL, Model, Plan, Stage};
 use crate::loops::cost::{MAY_UNROLL, MAY_VECTORIZE};
 use crate::loops::site::{Declined, Order, Site, Verdict, for_each_loop, require};
-use crate::loops::trips::MIN_HOT_COUNT;
+use crate::loops::trips::{MIN_HOT_COUNT, lacks_histograms};
 use crate::manager::FORCE;
 use crate::{Context, Parameter};
 use hopt_ir::profile::{Histogram, Sections};
@@ -51,7 +51,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
         func.loop_attrs(block).is_some_and(|attrs| attrs.hints.contains(LoopHints::VECTORIZED))
     };
     let takes_all = !cx.is_on(&ONLY_VECTORIZED);
-    if !takes_all && !func.all_blocks().into_iter().any(|block| is_wanted(func, block)) {
+    if lacks_histograms(func, cx) || !(takes_all || func.blocks().any(|block| is_wanted(func, block))) {
         return;
     }
     // With the test at the top, the last copy would be there only to find that the loop is over.

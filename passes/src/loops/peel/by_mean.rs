@@ -15,6 +15,9 @@ pub(crate) static PARAMETERS: &[&Parameter] =
     &[&ONLY_WITHOUT_HISTOGRAM, &super::MAX_SIZE, &super::MAX_TIMES, &super::MAX_BRANCHES, &MIN_HOT_COUNT, &FORCE];
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
+    if cx.is_on(&ONLY_WITHOUT_HISTOGRAM) && func.entry_count().is_none() {
+        return;
+    }
     copy_header::rotate_where(func, cx, |func, site, cx| mean(func, site, cx).is_ok());
     for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
         let mean = mean(func, site, cx)?;
@@ -27,8 +30,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
 
 fn mean(func: &Function, site: Site<'_>, cx: &Context<'_>) -> Verdict<f64> {
     let has_histogram = func.loop_attrs(site.header).is_some_and(|attrs| attrs.trips.is_some());
-    let is_in_pipeline = cx.is_on(&ONLY_WITHOUT_HISTOGRAM);
-    if is_in_pipeline && (has_histogram || func.entry_count().is_none()) {
+    if has_histogram && cx.is_on(&ONLY_WITHOUT_HISTOGRAM) {
         return Err(Declined::SILENTLY);
     }
     let mean = site.histogram(func).map(|trips| trips.mean()).or_else(|| site.measured_mean(func));

@@ -5,6 +5,7 @@ use crate::loops::copy::{require_copyable, size};
 use crate::loops::copy_header;
 use crate::loops::cost::MAY_VECTORIZE;
 use crate::loops::cost::{COST_MODEL, Model, Stage};
+use crate::loops::repeats::if_changed;
 use crate::loops::site::{Declined, Order, Site, Verdict, for_each_loop, require};
 use crate::loops::trips::ExitOdds;
 use crate::loops::trips::MIN_HOT_COUNT;
@@ -37,10 +38,12 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
         legal(func, site, cx).is_ok_and(|limit| limit.is_exact && limit.count != 0)
     });
     for_each_loop(func, cx, Order::InnerFirst, |func, site, cx| {
-        let limit = legal(func, site, cx)?;
-        pays(func, site, cx, limit)?;
-        limit.unroll(func, site);
-        Ok(format!("replaced the loop by {}", bodies(limit.count + 1)))
+        if_changed(func, site, cx, "peel", |func| {
+            let limit = legal(func, site, cx)?;
+            pays(func, site, cx, limit)?;
+            limit.unroll(func, site);
+            Ok(format!("replaced the loop by {}", bodies(limit.count + 1)))
+        })
     });
 }
 

@@ -1,7 +1,7 @@
 //! Merges consecutive tests of one value against constants into a range check or a `switch`.
 
-use super::Shape;
 use super::branches::{Route, are_alike, cases, is_within, replace_by_switch, replace_terminator};
+use super::{Focus, Shape};
 use crate::Context;
 use crate::scalar::conditions::comparison;
 use crate::scalar::range::{Range, is_tracked};
@@ -10,9 +10,9 @@ use hopt_ir::{Attr, Block, Builder, Edge, Function, IntPredicate, Op, Opcode, Va
 /// The fewest comparisons that become a `switch`.
 const MIN_CASES: usize = 4;
 
-pub(super) fn merge_tests(func: &mut Function, cx: &Context<'_>) {
+pub(super) fn merge_tests(func: &mut Function, cx: &Context<'_>, focus: &Focus) {
     for &block in &cx.analysis::<Shape>(func).order {
-        if func.is_block_live(block) && form_switch(func, block).is_none() {
+        if focus.covers(func, block) && form_switch(func, block).is_none() {
             func.edges(block).take(2).find_map(|onward| form_range_check(func, onward));
         }
     }

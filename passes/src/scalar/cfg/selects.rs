@@ -1,7 +1,7 @@
 //! Turns a branch whose arms are cheap, and meet at once, into selects.
 
-use super::Shape;
 use super::blocks::merge_upward;
+use super::{Focus, Shape};
 use crate::Context;
 use crate::analysis::alias::Aliases;
 use crate::scalar::{is_copyable, is_speculatable, merge_promises, size_of};
@@ -19,13 +19,13 @@ const UNPREDICTABLE: f64 = 0.2;
 /// The most operations of an arm that are looked at.
 const MAX_ARM: usize = 16;
 
-pub(super) fn flatten_branches(func: &mut Function, cx: &Context<'_>) {
+pub(super) fn flatten_branches(func: &mut Function, cx: &Context<'_>, focus: &Focus) {
     let shape = cx.analysis::<Shape>(func);
     let aliases = Aliases::new(cx.symbols);
     let mut joins = Vec::new();
     // Inner branches come first, and leave single blocks as the arms of outer ones.
     for &block in shape.order.iter().rev() {
-        if !func.is_block_live(block) || func.opcode(func.terminator(block)) != Opcode::Branch {
+        if !focus.covers(func, block) || func.opcode(func.terminator(block)) != Opcode::Branch {
             continue;
         }
         let branch = func.terminator(block);

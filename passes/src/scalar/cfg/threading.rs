@@ -2,9 +2,9 @@
 //!
 //! Headers are never copied, so loops keep their entries and reducible graphs stay so.
 
-use super::Shape;
 use super::blocks::along;
 use super::branches::taken_edge;
+use super::{Focus, Shape};
 use crate::scalar::conditions::{case_of, comparison, implied, truths};
 use crate::scalar::range::{Range, is_tracked};
 use crate::scalar::{count, fold, is_copyable, size_of};
@@ -31,8 +31,10 @@ const MAX_ROUNDS: usize = 3;
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
     let mut threaded = 0;
+    let mut since = cx.last_run();
     for _ in 0..MAX_ROUNDS {
-        match thread_edges(func, cx, cx.param(&MAX_COPIED) as usize) {
+        let focus = Focus::new(func, since.replace(func.revision()));
+        match thread_edges(func, cx, cx.param(&MAX_COPIED) as usize, &focus) {
             0 => break,
             more => threaded += more,
         }
@@ -44,13 +46,14 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
 }
 
 /// Threads through blocks that hold at most `max_copied` operations besides their test, and counts the edges.
-pub(super) fn thread_edges(func: &mut Function, cx: &Context<'_>, max_copied: usize) -> usize {
+pub(super) fn thread_edges(func: &mut Function, cx: &Context<'_>, max_copied: usize, focus: &Focus) -> usize {
     let shape = cx.analysis::<Shape>(func);
     let mut flow = None;
     let (mut threaded, mut repair) = (0, 0);
     for &block in &shape.order {
         if shape.is_header[block]
             || func.predecessors(block).len() < 2
+            || !focus.covers(func, block)
             || !is_worth_copying(func, cx, block, max_copied)
         {
             continue;

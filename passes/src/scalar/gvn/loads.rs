@@ -65,6 +65,9 @@ impl<'a> Forwarder<'a> {
     /// Removes `op` if it is a load of a known value, or a store of what is there already.
     pub(super) fn visit(&mut self, func: &mut Function, op: Op, position: usize) -> bool {
         self.memory.refresh(op);
+        if func.opcode(op) == Opcode::Call {
+            return false;
+        }
         let Some((span, touch)) = self.memory.touch(func, op).and_then(|touch| Some((touch.span?, touch))) else {
             return false;
         };

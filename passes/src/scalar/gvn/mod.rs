@@ -9,12 +9,13 @@ use crate::Context;
 use hopt_ir::analysis::Dominators;
 use hopt_ir::{Attr, Block, Effects, Flags, Function, Loc, Op, Opcode, SymbolTable, Type, Value};
 use loads::Forwarder;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
     let (dominators, loops) = (cx.dominators(func), cx.loops(func));
-    let mut table = Table { symbols: cx.symbols, dominators: &dominators, leaders: FxHashMap::default() };
+    let leaders = FxHashMap::with_capacity_and_hasher(func.op_count() / 2, FxBuildHasher);
+    let mut table = Table { symbols: cx.symbols, dominators: &dominators, leaders };
     let mut forwarder = Forwarder::new(func, cx.symbols, &dominators, &loops);
     let (mut values, mut accesses) = (0, 0);
     for block in preorder(func, &dominators) {

@@ -17,9 +17,11 @@ mod selects;
 #[cfg(test)]
 mod tests;
 
+use super::changes::affected_ops;
 use super::dce::is_dead;
 use super::{count, fold};
 use crate::Context;
+use crate::analysis::shape::Shape;
 use hopt_ir::{Builder, Entity, EntityMap, Function, Loc, Op, SymbolTable, Value};
 use rules::{Outcome, Rules};
 use smallvec::SmallVec;
@@ -28,11 +30,8 @@ use smallvec::SmallVec;
 const FUEL_PER_OP: usize = 32;
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
-    let mut work = Worklist::default();
-    for &block in cx.dominators(func).reverse_postorder().iter().rev() {
-        func.ops_reversed(block).for_each(|op| work.push(op));
-    }
-    let (mut rewritten, fuel) = (0, FUEL_PER_OP * work.pending.len());
+    let mut work = Worklist::new(func, cx);
+    let (mut rewritten, fuel) = (0, FUEL_PER_OP * func.op_count());
     while let Some(op) = work.pop().filter(|_| rewritten < fuel) {
         if func.is_live(op) {
             rewritten += usize::from(visit(func, cx.symbols, op, &mut work));
@@ -43,13 +42,33 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
     }
 }
 
-#[derive(Default)]
 struct Worklist {
     pending: Vec<Op>,
     is_pending: EntityMap<Op, bool>,
 }
 
 impl Worklist {
+    /// What has changed since the pass last ran, or else everything, to be taken in reverse postorder.
+    fn new(func: &Function, cx: &Context<'_>) -> Self {
+        let mut is_pending = EntityMap::with_capacity(func.op_capacity());
+        let mut has_pending = EntityMap::with_capacity(func.block_capacity());
+        let is_first_run = cx.last_run().is_none();
+        for op in cx.last_run().into_iter().flat_map(|since| affected_ops(func, since)) {
+            (is_pending[op], has_pending[func.block_of(op)]) = (true, true);
+        }
+        let mut pending = Vec::with_capacity(func.op_count());
+        for &block in cx.analysis::<Shape>(func).order.iter().rev().filter(|&&block| is_first_run || has_pending[block])
+        {
+            for op in func.ops_reversed(block) {
+                if is_first_run || is_pending[op] {
+                    is_pending[op] = true;
+                    pending.push(op);
+                }
+            }
+        }
+        Self { pending, is_pending }
+    }
+
     fn push(&mut self, op: Op) {
         if !std::mem::replace(&mut self.is_pending[op], true) {
             self.pending.push(op);
