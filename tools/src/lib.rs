@@ -17,6 +17,7 @@ mod process;
 pub mod profile;
 pub mod reduce;
 pub mod remarks;
+pub mod report;
 mod source;
 pub mod tool;
 pub mod tune;

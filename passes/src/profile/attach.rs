@@ -2,6 +2,7 @@
 
 use super::survey::Survey;
 use super::targets::TargetNames;
+use super::{Salvage, block_costs};
 use crate::manager::make_plain;
 use crate::paths::attach::attach_paths;
 use hopt_ir::profile::{FunctionProfile, Histogram, Profile, SiteProfile, Trips, ValueProfile};
@@ -14,9 +15,9 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Attachment {
-    /// How many functions got counts.
+    /// How many functions are as they were recorded, and got all their counts.
     pub functions: usize,
-    /// What the user should hear: functions that have changed, or that nothing matched at all.
+    /// What the user should hear: functions that have changed and what share still matches, or that nothing does.
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -31,17 +32,45 @@ pub fn attach(module: &mut Module, profile: &Profile) -> Attachment {
     let outcomes: Vec<_> =
         functions.into_par_iter().map(|func| attach_to(func, &module.symbols, &unit, &index)).collect();
     let mut attachment = Attachment::default();
-    for outcome in outcomes {
-        match outcome {
-            Ok(attached) => attachment.functions += usize::from(attached),
-            Err(warning) => attachment.warnings.push(warning),
-        }
+    let (mut kept, mut ran) = (0.0, 0.0);
+    for outcome in outcomes.iter().flatten() {
+        (kept, ran) = (kept + outcome.kept, ran + outcome.ran);
+        attachment.functions += usize::from(outcome.change.is_none());
+        attachment.warnings.extend(outcome.change.clone());
     }
-    if attachment.functions == 0 && attachment.warnings.is_empty() && !module.functions.is_empty() {
-        let subject = if unit.is_empty() { "this module" } else { &unit };
-        attachment.warnings.push(Diagnostic::new(format!("the profile matches no function of {subject}"), None));
-    }
+    // A function that ran is gone, and another is new: it may have been renamed.
+    let gone = index.0.iter().filter(|(name, _)| !module.functions.contains_key(**name)).flat_map(|entry| entry.1);
+    let gone = gone.filter(|entry| entry.1).map(|entry| instructions(entry.0) as u128).sum::<u128>() as f64;
+    let is_stale = !attachment.warnings.is_empty() || gone > 0.0 && outcomes.iter().any(Option::is_none);
+    let subject = if unit.is_empty() { "this module" } else { &unit };
+    let message = match outcomes.iter().all(Option::is_none) {
+        true => (!outcomes.is_empty()).then(|| format!("the profile matches no function of {subject}")),
+        false => is_stale.then(|| {
+            let (same, all, share) = (attachment.functions, outcomes.len(), percent(kept, ran + gone));
+            format!(
+                "the profile still matches {share}% of what ran in {subject}, and {same} of {all} functions in full"
+            )
+        }),
+    };
+    attachment.warnings.extend(message.map(|message| Diagnostic::new(message, None)));
     attachment
+}
+
+/// How well a function fits its records, in the instructions of the training runs.
+struct Match {
+    ran: f64,
+    kept: f64,
+    /// What to say if it was edited.
+    change: Option<Diagnostic>,
+}
+
+fn instructions(record: &FunctionProfile) -> f64 {
+    block_costs(record).iter().sum()
+}
+
+/// Rounded down, so that 100 means all.
+fn percent(part: f64, whole: f64) -> u32 {
+    if part < whole { (100.0 * part / whole) as u32 } else { 100 }
 }
 
 /// The recorded functions by name, each with whether it comes from the unit being compiled.
@@ -79,26 +108,49 @@ fn common_suffix(first: &str, second: &str) -> usize {
     components(first).zip(components(second)).take_while(|(first, second)| first == second).count()
 }
 
-/// Says whether there was a record of `func`.
-fn attach_to(func: &mut Function, symbols: &SymbolTable, unit: &Name, index: &Index<'_>) -> Result<bool, Diagnostic> {
+/// None if there is no record of `func`.
+fn attach_to(func: &mut Function, symbols: &SymbolTable, unit: &Name, index: &Index<'_>) -> Option<Match> {
     make_plain(func);
     let survey = Survey::new(func, symbols, unit);
     let mut records = index.candidates(&survey.shape);
-    if records.is_empty() {
-        return Ok(false);
-    }
+    let busiest = records.iter().copied().max_by_key(|record| record.entries)?;
     records.retain(|record| record.has_shape_of(&survey.shape));
     if records.is_empty() {
-        let FunctionProfile { name, file, line, .. } = survey.shape;
-        let message = format!("@{name} has changed since its profile was recorded, so it gets none");
-        return Err(Diagnostic::new(message, (line != 0).then_some(SourcePosition { file, line, column: 0 })));
+        return Some(attach_to_edited(func, &survey, busiest, index));
     }
+    let ran = records.iter().copied().map(instructions).sum();
+    attach_records(func, &survey, &records, index);
+    Some(Match { ran, kept: ran, change: None })
+}
+
+/// Branches without a counterpart get no weights, which leaves them to the static estimate.
+fn attach_to_edited(func: &mut Function, survey: &Survey, old: &FunctionProfile, index: &Index<'_>) -> Match {
+    let salvage = Salvage::new(old, &survey.shape);
+    let (ran, kept, is_used) = (instructions(old), salvage.kept(old), salvage.blocks.iter().any(Option::is_some));
+    if is_used {
+        attach_records(func, survey, &[&salvage.record], index);
+        for (&block, _) in survey.blocks.iter().zip(&salvage.blocks).filter(|(_, counterpart)| counterpart.is_none()) {
+            func.edges(block).for_each(|edge| func.set_weight(edge, None));
+        }
+    }
+    let rest = match (salvage.loops.iter().flatten().count(), old.loops.len(), percent(kept, ran)) {
+        _ if !is_used => ", so it gets none".to_owned(),
+        _ if ran == 0.0 => ", in which it never ran".to_owned(),
+        (_, 0, share) => format!("; {share}% of what ran still matches"),
+        (same, all, share) => format!("; {share}% of what ran still matches, with {same} of {all} loops"),
+    };
+    let FunctionProfile { name, file, line, .. } = &survey.shape;
+    let position = (*line != 0).then(|| SourcePosition { file: file.clone(), line: *line, column: 0 });
+    let message = format!("@{name} has changed since its profile was recorded{rest}");
+    Match { ran, kept, change: Some(Diagnostic::new(message, position)) }
+}
+
+fn attach_records(func: &mut Function, survey: &Survey, records: &[&FunctionProfile], index: &Index<'_>) {
     survey.name_loops(func);
-    attach_counts(func, &survey, &records);
-    attach_histograms(func, &survey, &records);
-    attach_values(func, &survey, &records, &index.1);
-    attach_paths(func, &survey.blocks, &records);
-    Ok(true)
+    attach_counts(func, survey, records);
+    attach_histograms(func, survey, records);
+    attach_values(func, survey, records, &index.1);
+    attach_paths(func, &survey.blocks, records);
 }
 
 fn attach_counts(func: &mut Function, survey: &Survey, records: &[&FunctionProfile]) {

@@ -11,19 +11,23 @@ mod insert;
 pub(crate) mod instrument;
 mod iterations;
 pub(crate) mod lower;
+mod nest;
 pub(crate) mod points;
 pub(crate) mod promote;
 mod runtime;
 mod sites;
 pub(crate) mod specialize;
+mod stale;
 mod survey;
 mod targets;
 mod tree;
 
 pub use attach::{Attachment, attach};
+pub use nest::LoopNest;
 pub use runtime::link_runtime;
+pub use stale::Salvage;
 
-use hopt_ir::profile::Profile;
+use hopt_ir::profile::{FunctionProfile, Profile};
 use hopt_ir::{Diagnostic, Module, Opcode};
 
 /// The variable that holds all of a module's counters.
@@ -62,6 +66,12 @@ pub fn recorded(module: &Module, variable: impl Fn(&str) -> Option<Vec<u8>>) -> 
         .map_err(|error| Diagnostic::new(format!("@{DESCRIPTION} does not describe @{COUNTERS}: {error}"), None))?;
     targets::translate(&mut profile, &variable(TARGETS).unwrap_or_default());
     Ok(profile)
+}
+
+/// The instructions that each block executed. A block of a profile that does not know their number counts as one.
+pub fn block_costs(function: &FunctionProfile) -> Vec<f64> {
+    let sizes = function.blocks.iter().map(|block| f64::from(block.instructions.max(1)));
+    sizes.zip(function.block_counts()).map(|(size, count)| size * count as f64).collect()
 }
 
 fn description(module: &Module) -> Result<Vec<u8>, Diagnostic> {

@@ -1,18 +1,24 @@
 //! Profiles for the tools: their files, training, and listings.
 
+pub(crate) mod calls;
+mod diff;
 mod feedback;
 mod files;
 mod show;
 mod subpaths;
+pub(crate) mod text;
 mod trace;
 mod training;
+pub(crate) mod views;
 
+pub use diff::to_diff;
 pub use feedback::FeedbackOptions;
 pub use files::load;
 pub use show::{to_json, to_text};
 pub use subpaths::SubpathOptions;
 pub use trace::trace;
 pub use training::{Training, TrainingRun, train};
+pub use views::{to_flat, to_graph, to_paths};
 
 use hopt_ir::{Diagnostic, Module};
 use std::os::unix::ffi::OsStrExt;

@@ -1,15 +1,13 @@
 //! A profile as text for people, and as JSON.
 
+use super::calls::Directory;
+use super::text::{Sources, place, printable, range, title};
 use hopt_ir::profile::{FunctionProfile, Histogram, LoopProfile, Profile, SiteProfile, Trips, ValueProfile};
 use serde_json::{Value, json};
 use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::fmt::{self, Write};
-use std::path::Path;
 
 const BAR_WIDTH: f64 = 40.0;
-const MAX_SOURCE_BYTES: u64 = 64 << 20;
-const MAX_QUOTED_CHARS: usize = 110;
 
 /// A loop with what the edge counts say of it. Unlike its histogram, they include abandoned entries.
 struct Activity<'p> {
@@ -49,22 +47,31 @@ impl<'p> Activity<'p> {
 
 /// Everything in a profile that was read from a file, as one JSON object.
 pub fn to_json(profile: &Profile) -> String {
-    let functions: Vec<String> = profile.functions.iter().map(|function| function_json(function).to_string()).collect();
+    let directory = Directory::new(profile);
+    let functions: Vec<String> = profile.functions.iter().map(|it| function_json(it, &directory).to_string()).collect();
     format!("{{\"functions\": [\n{}\n]}}\n", functions.join(",\n"))
 }
 
-fn function_json(function: &FunctionProfile) -> Value {
+fn function_json(function: &FunctionProfile, directory: &Directory<'_>) -> Value {
     let (counted, others): (Vec<_>, Vec<_>) =
         Activity::of_loops(function).partition(|activity| matches!(activity.lp.trips, Trips::Counted(..)));
     let loops = |loops: &[Activity<'_>]| loops.iter().map(Activity::to_json).collect::<Value>();
     let blocks = function.blocks.iter().zip(function.block_counts()).map(|(block, count)| {
         let edges = block.edges.iter().map(|edge| json!({"target": edge.target, "count": edge.count}));
-        json!({"line": block.line, "count": count, "edges": edges.collect::<Value>()})
+        let calls = block.calls.iter().map(|call| json!({"callee": call.callee.as_str(), "line": call.line}));
+        json!({
+            "line": block.line, "lines": block.lines, "count": count, "instructions": block.instructions,
+            "edges": edges.collect::<Value>(), "calls": calls.collect::<Value>(),
+        })
     });
     let values = function.sites.iter().map(|site| {
         let ValueProfile { common, total, .. } = ValueProfile::from_counters(&site.counters);
-        let common = common.iter().map(|(value, count)| json!({"value": value, "count": count}));
+        let common =
+            common.iter().map(|&(value, count)| json!({"value": directory.value(site, value), "count": count}));
         json!({"kind": site.kind.as_str(), "line": site.line, "total": total, "common": common.collect::<Value>()})
+    });
+    let paths = function.executed_paths().map(|(number, path, count)| {
+        json!({"number": number, "count": count, "blocks": path.blocks, "lines": path.lines(function)})
     });
     json!({
         "name": function.name.as_str(),
@@ -76,6 +83,7 @@ fn function_json(function: &FunctionProfile) -> Value {
         "loops_without_histogram": loops(&others),
         "blocks": blocks.collect::<Value>(),
         "values": values.collect::<Value>(),
+        "paths": paths.collect::<Value>(),
     })
 }
 
@@ -83,15 +91,15 @@ fn function_json(function: &FunctionProfile) -> Value {
 ///
 /// Source lines are quoted from the files that the profile names, where those can be read.
 pub fn to_text(profile: &Profile) -> String {
-    let mut listing = Listing::default();
+    let mut listing = Listing { text: String::new(), sources: Sources::default(), directory: Directory::new(profile) };
     listing.profile(profile).expect("writing to a string succeeds");
     listing.text
 }
 
-#[derive(Default)]
 struct Listing<'p> {
     text: String,
-    sources: HashMap<&'p str, Vec<String>>,
+    sources: Sources<'p>,
+    directory: Directory<'p>,
 }
 
 impl<'p> Listing<'p> {
@@ -114,10 +122,7 @@ impl<'p> Listing<'p> {
 
         called.sort_by_key(|function| Reverse(function.entries));
         writeln!(self.text, "\n{:>12}  function", "calls")?;
-        called.iter().try_for_each(|function| {
-            let name = printable(&function.name);
-            writeln!(self.text, "{:>12}  {name} ({})", function.entries, place(function, function.line))
-        })
+        called.iter().try_for_each(|function| writeln!(self.text, "{:>12}  {}", function.entries, title(function)))
     }
 
     fn loop_entry(&mut self, activity: &Activity<'p>) -> fmt::Result {
@@ -133,21 +138,18 @@ impl<'p> Listing<'p> {
 
     fn histogram(&mut self, histogram: &Histogram) -> fmt::Result {
         writeln!(self.text, "{:>16} {:>12}", "count", "entries")?;
-        histogram.buckets().iter().try_for_each(|bucket| {
-            let range = match (bucket.low, bucket.high) {
-                (low, u64::MAX) => format!("{low}.."),
-                (low, high) if low == high => low.to_string(),
-                (low, high) => format!("{low}..{high}"),
-            };
-            self.bar(&range, bucket.entries, histogram.entries())
-        })
+        let mut buckets = histogram.buckets().iter();
+        buckets.try_for_each(|bucket| self.bar(&range(bucket.low, bucket.high), bucket.entries, histogram.entries()))
     }
 
     fn site(&mut self, function: &'p FunctionProfile, site: &SiteProfile) -> fmt::Result {
         let values = ValueProfile::from_counters(&site.counters);
         self.heading(function, site.line, &printable(&site.kind), &format!("{} values", values.total))?;
         writeln!(self.text, "{:>16} {:>12}", "value", "at least")?;
-        values.common.iter().try_for_each(|&(value, count)| self.bar(&value.to_string(), count, values.total))
+        values.common.iter().try_for_each(|&(value, count)| {
+            let value = self.directory.value(site, value);
+            self.bar(&value.as_str().map_or_else(|| value.to_string(), printable), count, values.total)
+        })
     }
 
     fn bar(&mut self, label: &str, count: u64, total: u64) -> fmt::Result {
@@ -158,33 +160,6 @@ impl<'p> Listing<'p> {
 
     fn heading(&mut self, function: &'p FunctionProfile, line: u32, what: &str, summary: &str) -> fmt::Result {
         writeln!(self.text, "\n{}: {what} in {}: {summary}", place(function, line), printable(&function.name))?;
-        // The file is named as the compiler saw it, but the unit's path is absolute.
-        let is_unit = Path::new(function.unit.as_str()).file_name() == Path::new(function.file.as_str()).file_name();
-        let paths = [is_unit.then_some(&function.unit), Some(&function.file)];
-        for path in paths.into_iter().flatten() {
-            let lines = self.sources.entry(path).or_insert_with(|| read_lines(Path::new(path.as_str())));
-            if let Some(text) = lines.get((line as usize).wrapping_sub(1)) {
-                let text: String = text.trim().chars().take(MAX_QUOTED_CHARS).collect();
-                return writeln!(self.text, "{line:>6} | {}", printable(&text));
-            }
-        }
-        Ok(())
+        self.sources.quote(function, line).map_or(Ok(()), |quoted| writeln!(self.text, "{quoted}"))
     }
-}
-
-fn read_lines(path: &Path) -> Vec<String> {
-    let is_source = path.metadata().is_ok_and(|file| file.is_file() && (1..=MAX_SOURCE_BYTES).contains(&file.len()));
-    let bytes = if is_source { std::fs::read(path).unwrap_or_default() } else { Vec::new() };
-    String::from_utf8_lossy(&bytes).lines().map(str::to_owned).collect()
-}
-
-fn place(function: &FunctionProfile, line: u32) -> String {
-    let file = [&function.file, &function.unit].into_iter().find(|file| !file.is_empty());
-    let file = file.map_or("?".to_owned(), |file| printable(file));
-    if line == 0 { file } else { format!("{file}:{line}") }
-}
-
-/// Keeps a name or a line of source from steering the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }

@@ -53,15 +53,47 @@ fn static_functions_of_one_name_stay_apart() {
 }
 
 #[test]
-fn a_changed_function_gets_a_warning_and_no_profile() {
+fn a_changed_loop_gets_a_warning_and_no_histogram() {
     let sandbox = trained("by-hand.c");
     sandbox.write("work.h", sandbox.read("work.h").replace("sink = i;", "if (i & 1) sink = i;"));
     let (warnings, module) = attached(&sandbox, "by-hand.c");
-    assert!(
-        warnings.ends_with("work.h:4: warning: @work has changed since its profile was recorded, so it gets none\n"),
-        "{warnings}"
-    );
+    for expected in ["work.h:4: warning: @work has changed since", "with 0 of 1 loops", "2 of 3 functions in full"] {
+        assert!(warnings.contains(expected), "{warnings}");
+    }
     assert!(!module.contains(WORK) && module.contains("hist<10: 1>"), "{module}");
+}
+
+/// A function with a nest and two loops that look alike, which run 3 by 5, 7 and 9 times.
+const LOOPS: &str = "static volatile int sink, n = 1;
+    static void loops(int a, int b, int c, int d) {
+      /* start */
+      for (int i = 0; i < a; i++) { /* outer */ for (int k = 0; k < b; k++) sink = i * k; }
+      for (int i = 0; i < c; i++) sink = i;
+      for (int i = 0; i < d; i++) sink = i;
+    }
+    int main(void) { loops(3 * n, 5 * n, 7 * n, 9 * n); return 0; }";
+
+#[test]
+fn unchanged_loops_of_a_changed_function_keep_their_histograms() {
+    let sandbox = Sandbox::with("loops.c", LOOPS);
+    sandbox.tool(HCC, "-fprofile-generate=counts -o program loops.c").success();
+    sandbox.tool("./program", "").success();
+    for (mark, edit, kept, said) in [
+        ("/* start */", "\nif (sink < 0) return; while (n > 5) n /= 3;\n", &[3, 5, 7, 9][..], "with 4 of 4 loops"),
+        ("/* outer */", "if (n > 1) sink++;", &[5, 7, 9], "with 3 of 4 loops"),
+        // Now nothing tells which of the three are the old two.
+        ("/* start */", "for (int i = 0; i < b; i++) sink = i;", &[3, 5], "with 2 of 4 loops"),
+        ("loops(", "renamed(", &[], "1 of 2 functions in full"),
+    ] {
+        sandbox.write("loops.c", LOOPS.replace(mark, edit));
+        let (warnings, module) = attached(&sandbox, "loops.c");
+        let counts = module.split("hist<").skip(1).map(|rest| rest.split(':').next().unwrap().parse().unwrap());
+        assert_eq!(counts.collect::<Vec<u32>>(), kept, "{edit}\n{warnings}{module}");
+        assert!(warnings.contains(said) && warnings.contains("% of what ran in "), "{edit}\n{warnings}");
+        assert_eq!(module.contains("weights = [15, 3]"), kept.contains(&5), "{module}");
+        sandbox.tool(HCC, "-O3 --verify-each -fprofile-use=counts -o edited loops.c").success();
+        sandbox.tool("./edited", "").success();
+    }
 }
 
 #[test]

@@ -1,10 +1,13 @@
 //! Recording, reading and using profiles. Every expected count is worked out by hand.
 
+mod browser;
 mod feedback;
 mod matching;
 mod paths;
 mod processes;
+mod report;
 mod values;
+mod views;
 
 use crate::sandbox::{Ran, Sandbox};
 use serde_json::Value;

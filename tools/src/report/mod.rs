@@ -1,0 +1,42 @@
+//! A profile as one web page that needs no network.
+//!
+//! The page is a fixed script and style around the data, which is JSON. The script puts that data only into text nodes.
+
+mod data;
+mod excerpt;
+mod notes;
+
+use crate::Error;
+use hopt_ir::profile::Profile;
+use std::path::PathBuf;
+
+/// What a report shows besides the profile.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Files of remarks, as `hcc -fsave-optimization-record` and `hopt --remarks=json` write them.
+    pub remarks: Vec<PathBuf>,
+    /// Where the sources are, if they have moved since the profile was recorded.
+    pub sources: Option<PathBuf>,
+}
+
+/// A finished report.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Page {
+    /// The whole file.
+    pub html: String,
+    /// What it lacks, and why.
+    pub warnings: Vec<String>,
+}
+
+/// Makes the report on a profile that was read from a file.
+pub fn render(profile: &Profile, options: &Options) -> Result<Page, Error> {
+    let notes = notes::Notes::load(&options.remarks)?;
+    let (data, warnings) = data::collect(profile, notes.as_ref(), options.sources.as_deref());
+    // Without `<`, nothing can end the element that holds the data.
+    let data = data.to_string().replace('<', "\\u003c");
+    let script = [include_str!("draw.js"), include_str!("details.js"), include_str!("browse.js")].concat();
+    let frame = include_str!("page.html").replace("/* style */", include_str!("style.css"));
+    Ok(Page { html: frame.replace("/* script */", &script).replacen("/* data */", &data, 1), warnings })
+}
