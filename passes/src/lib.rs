@@ -23,3 +23,4 @@ pub use manager::{
 };
 pub use pipelines::{OptLevel, PipelineOptions};
 pub use table::PASSES;
+pub use whole_program::summary;

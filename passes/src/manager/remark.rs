@@ -45,6 +45,13 @@ pub struct Remark {
     pub message: String,
 }
 
+impl Remark {
+    /// A statement about a whole module or program.
+    pub fn new(pass: &'static str, kind: RemarkKind, message: String) -> Self {
+        Self { pass, kind, function: None, position: None, message }
+    }
+}
+
 impl fmt::Display for Remark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.kind == RemarkKind::Listing {

@@ -51,7 +51,7 @@ pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(),
     Ok(())
 }
 
-fn function_attrs(func: &Function, symbols: &SymbolTable) -> Attrs {
+pub(super) fn function_attrs(func: &Function, symbols: &SymbolTable) -> Attrs {
     let aliases = Aliases::new(symbols);
     let mut attrs = Attrs::NO_READ | Attrs::NO_WRITE | Attrs::ARGUMENT_MEMORY | Attrs::WILL_RETURN | Attrs::NO_RETURN;
     // The call itself reads what it passes by value.

@@ -41,12 +41,16 @@ struct Usage {
     only_writes: Option<Vec<(usize, Op)>>,
 }
 
-fn variable_usage(module: &Module) -> IndexMap<Name, Usage, FxBuildHasher> {
-    // A large array of zeros takes no room in the file until it is constant.
+/// Whether `variable` may become a constant without growing the file much. Zeros take no room there until it does.
+pub fn is_compact(variable: &hopt_ir::Variable) -> bool {
     const MAX_ZEROS: u64 = 4096;
+    variable.initializer.as_ref().is_some_and(|data| variable.size.saturating_sub(data.bytes.len() as u64) <= MAX_ZEROS)
+}
+
+fn variable_usage(module: &Module) -> IndexMap<Name, Usage, FxBuildHasher> {
     let usage = |symbol: &Symbol| {
         let variable = symbol.variable().filter(|variable| !variable.constant && !variable.thread_local)?;
-        let is_compact = variable.size.saturating_sub(variable.initializer.as_ref()?.bytes.len() as u64) <= MAX_ZEROS;
+        let is_compact = variable.initializer.as_ref().map(|_| is_compact(variable))?;
         (is_internal(symbol) && symbol.section.is_none())
             .then(|| (symbol.name().clone(), Usage { only_read: is_compact, only_writes: Some(Vec::new()) }))
     };

@@ -5,6 +5,7 @@ pub(crate) mod effects;
 pub(crate) mod global_dce;
 pub(crate) mod global_opt;
 pub(crate) mod inline;
+pub mod summary;
 pub(crate) mod switch_tables;
 
 use hopt_ir::{Function, Linkage, Module, Name, Op, Symbol, SymbolKind};

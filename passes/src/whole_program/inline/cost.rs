@@ -9,13 +9,13 @@ use hopt_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
 
-pub(super) static MAX_SIZE: Parameter = Parameter::number(
+pub(crate) static MAX_SIZE: Parameter = Parameter::number(
     "max-inline-insns",
     30,
     [0, 100_000],
     "how much an inlined call may add; twice that in a loop or for `inline`",
 );
-pub(super) static MAX_HOT_SIZE: Parameter = Parameter::number(
+pub(crate) static MAX_HOT_SIZE: Parameter = Parameter::number(
     "max-inline-insns-hot",
     300,
     [0, 100_000],
@@ -23,7 +23,7 @@ pub(super) static MAX_HOT_SIZE: Parameter = Parameter::number(
 );
 
 /// The largest function that is moved into its only caller.
-const MAX_MOVED_SIZE: usize = 1500;
+pub(crate) const MAX_MOVED_SIZE: usize = 1500;
 /// What inlining may add to a function, on top of twice its size.
 const SPARE_GROWTH: usize = 2000;
 /// Beyond this size a function takes no more copies, even of `alwaysinline` functions.
@@ -38,21 +38,21 @@ const HOT_PERIOD: f64 = 20_000.0;
 const LOOP_FREQUENCY: f64 = 4.0;
 
 /// What is known of a function, as a caller and as a callee.
-pub(super) struct Summary {
+pub(crate) struct Summary {
     pub(super) attrs: Attrs,
-    pub(super) size: usize,
+    pub(crate) size: usize,
     /// The longest chain of calls that has been inlined into it.
     pub(super) depth: u32,
     pub(super) frame: u64,
     pub(super) calls_returns_twice: bool,
     /// Why it cannot be inlined.
-    pub(super) obstacle: Option<&'static str>,
+    pub(crate) obstacle: Option<&'static str>,
     /// Why it should be inlined only on demand.
-    pub(super) drawback: Option<&'static str>,
+    pub(crate) drawback: Option<&'static str>,
 }
 
 impl Summary {
-    pub(super) fn new(func: &Function, symbols: &SymbolTable) -> Self {
+    pub(crate) fn new(func: &Function, symbols: &SymbolTable) -> Self {
         let symbol = symbols.get(func.name());
         let attrs = symbol.map(|symbol| symbol.function_attrs()).unwrap_or_default();
         let obstacle = symbol.is_none_or(|symbol| symbol.is_replaceable()).then_some("the linker may replace it");
@@ -83,6 +83,11 @@ impl Summary {
         }
         this
     }
+
+    /// The size that counts at a hot call.
+    pub(crate) fn weighted_size(&self) -> usize {
+        self.size
+    }
 }
 
 /// One direct call.
@@ -107,12 +112,47 @@ pub(super) struct Budget {
     added_frame: u64,
 }
 
+/// What is known of a call without a look at either function.
+#[derive(Clone, Copy)]
+pub(crate) struct Heat {
+    /// Those of the call and of its callee.
+    pub(crate) attrs: Attrs,
+    /// How often it is made in one run of the caller.
+    pub(crate) frequency: f64,
+    /// How often training made it.
+    pub(crate) count: Option<f64>,
+    pub(crate) is_cold: bool,
+}
+
+/// The sizes that calls may add.
+pub(crate) struct Limits {
+    pub(crate) max_size: usize,
+    max_hot_size: usize,
+    pub(crate) hot_count: f64,
+}
+
+impl Limits {
+    /// For the values of `max-inline-insns` and `max-inline-insns-hot`, and the operations of the whole training run.
+    pub(crate) fn new(max_size: usize, max_hot_size: usize, executed: f64) -> Self {
+        Self { max_size, max_hot_size, hot_count: (executed / HOT_PERIOD).max(100.0) }
+    }
+
+    /// How much inlining the call may add.
+    pub(crate) fn for_call(&self, heat: Heat) -> usize {
+        let is_hinted = heat.attrs.intersects(Attrs::INLINE_HINT | Attrs::HOT);
+        match heat.count {
+            _ if heat.is_cold => 0,
+            Some(count) if count >= self.hot_count => self.max_hot_size,
+            Some(_) => self.max_size / if is_hinted { 1 } else { 3 },
+            None => self.max_size * (1 + usize::from(is_hinted) + usize::from(heat.frequency >= LOOP_FREQUENCY)),
+        }
+    }
+}
+
 pub(super) struct Policy {
     pub(super) always_only: bool,
     is_forced: bool,
-    max_size: usize,
-    max_hot_size: usize,
-    hot_count: f64,
+    limits: Limits,
 }
 
 type Verdict = Result<&'static str, Cow<'static, str>>;
@@ -128,13 +168,7 @@ impl Policy {
         };
         let total: f64 = module.functions.values().filter(|func| func.entry_count() > Some(0)).map(executed).sum();
         let [max_size, max_hot_size] = [&MAX_SIZE, &MAX_HOT_SIZE].map(|parameter| cx.param(parameter) as usize);
-        Self {
-            always_only,
-            is_forced: cx.is_forced(),
-            max_size,
-            max_hot_size,
-            hot_count: (total / HOT_PERIOD).max(100.0),
-        }
+        Self { always_only, is_forced: cx.is_forced(), limits: Limits::new(max_size, max_hot_size, total) }
     }
 
     pub(super) fn budget(&self, caller: &Summary) -> Budget {
@@ -177,20 +211,16 @@ impl Policy {
             return Err("the caller's frame would grow too much".into());
         }
         let is_cold = site.is_cold || site.attrs.intersects(Attrs::COLD | Attrs::NO_RETURN);
-        if site.is_last && callee.size <= if is_cold { self.max_size } else { MAX_MOVED_SIZE } {
+        if site.is_last && callee.size <= if is_cold { self.limits.max_size } else { MAX_MOVED_SIZE } {
             return Ok("this is its only call");
         }
-        let is_hinted = site.attrs.intersects(Attrs::INLINE_HINT | Attrs::HOT);
-        let (limit, reason) = match site.count {
-            _ if is_cold || caller.attrs.intersects(Attrs::OPTIMIZE_SIZE | Attrs::COLD) => {
-                (0, "it is no larger than the call")
-            }
-            Some(count) if count >= self.hot_count => (self.max_hot_size, "the call is hot"),
-            Some(_) => (self.max_size / if is_hinted { 1 } else { 3 }, "it is small"),
-            None => (
-                self.max_size * (1 + usize::from(is_hinted) + usize::from(site.frequency >= LOOP_FREQUENCY)),
-                "it is small",
-            ),
+        let is_cold = is_cold || caller.attrs.intersects(Attrs::OPTIMIZE_SIZE | Attrs::COLD);
+        let limit =
+            self.limits.for_call(Heat { attrs: site.attrs, frequency: site.frequency, count: site.count, is_cold });
+        let reason = match site.count {
+            _ if is_cold => "it is no larger than the call",
+            Some(count) if count >= self.limits.hot_count => "the call is hot",
+            _ => "it is small",
         };
         if fits(site, limit + call_size) {
             Ok(reason)

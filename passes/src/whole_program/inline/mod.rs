@@ -3,7 +3,7 @@
 //! A function is finished and cleaned up before its callers look at it. Among functions that call each
 //! other, the smaller goes into the larger. Functions whose callees are finished run in parallel.
 
-mod cost;
+pub(super) mod cost;
 mod splice;
 
 use super::call_graph::CallGraph;
