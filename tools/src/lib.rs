@@ -12,6 +12,7 @@ mod dot;
 pub mod driver;
 mod error;
 pub mod execute;
+mod lto;
 pub mod output;
 mod process;
 pub mod profile;

@@ -1,6 +1,7 @@
 //! What a run of the passes has to say, for people and for programs.
 
-use hopt_passes::{PASSES, Parameter, Remark, Report};
+use hopt_ir::SourcePosition;
+use hopt_passes::{PASSES, Parameter, Remark, RemarkKind, Report};
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -22,7 +23,20 @@ pub(crate) struct SavedRemark {
     pub(crate) function: Option<String>,
     pub(crate) file: Option<String>,
     pub(crate) line: Option<u32>,
+    pub(crate) column: Option<u32>,
     pub(crate) message: String,
+}
+
+/// The remark that this very program has rendered as `line`.
+pub(crate) fn from_json(line: &str) -> Option<Remark> {
+    let SavedRemark { pass, kind, function, file, line, column, message } = serde_json::from_str(line).ok()?;
+    let kind =
+        [RemarkKind::Applied, RemarkKind::Declined, RemarkKind::Warning].into_iter().find(|it| it.name() == kind)?;
+    let mut remark = Remark::new(PASSES.iter().find(|known| known.name == pass)?.name, kind, message);
+    remark.function = function.map(Into::into);
+    remark.position =
+        file.zip(line).map(|(file, line)| SourcePosition { file: file.into(), line, column: column.unwrap_or(0) });
+    Some(remark)
 }
 
 /// `remarks`, each ending in a newline.

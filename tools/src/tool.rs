@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Only the pages that are used cost anything. A program under the JIT runs on such a stack too.
 const STACK_BYTES: usize = 256 << 20;
-const WORKER_STACK_BYTES: usize = 64 << 20;
+pub(crate) const WORKER_STACK_BYTES: usize = 64 << 20;
 
 /// Where the first panic was.
 static PANIC_PLACE: OnceLock<String> = OnceLock::new();

@@ -4,13 +4,16 @@ use super::clang::{self, Places};
 use super::options::{Goal, Language, Options, Source};
 use super::{programs, scratch};
 use crate::driver::{self, Format};
-use crate::{Error, ErrorKind, output, profile, remarks};
+use crate::{Error, ErrorKind, lto, output, profile, remarks};
 use hopt_ir::profile::Profile;
 use hopt_ir::{Diagnostic, Module};
-use hopt_passes::{OptLevel, Pipeline, Remark};
+use hopt_passes::{OptLevel, Pipeline, Remark, RemarkKind};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
+
+/// What follows the preparation and the profile under `-flto`.
+const BEFORE_SUMMARIES: &str = "global-dce,infer-effects";
 
 /// What compiling one source has to say, kept until it can be shown in order.
 #[derive(Default)]
@@ -73,7 +76,8 @@ impl<'o> Compiler<'o> {
     /// Source lines make parsing slower, so where nothing else needs them they are got only after an error.
     fn compile_c(&self, source: &Source, log: &mut Log) -> Result<Vec<u8>, Error> {
         let (options, can_reread) = (self.options, source.path != Path::new("-") && source.path.is_file());
-        let needs_lines = options.debug || options.is_profiling() || options.settings.remarks || !can_reread;
+        let needs_lines =
+            options.debug || options.is_profiling() || options.settings.remarks || self.defers() || !can_reread;
         let text = self.parse(source, if needs_lines { Places::Lines } else { Places::None }, log)?;
         let name = format!("<LLVM text of {}>", source.path.display());
         let translate = |text: Vec<u8>, log: &mut Log| {
@@ -98,27 +102,50 @@ impl<'o> Compiler<'o> {
         programs::capture(&mut parser, self.options.verbose, &mut log.messages)
     }
 
+    /// Whether optimization is left to the link. A training build gains nothing from that.
+    fn defers(&self) -> bool {
+        let options = self.options;
+        options.lto.is_on && !options.lto.is_fat && options.goal >= Goal::Object && options.profile_generate.is_none()
+    }
+
     fn translate(&self, mut module: Module, source: &Source, log: &mut Log) -> Result<Vec<u8>, Error> {
         let options = self.options;
-        self.optimize(&mut module, source, log)?;
-        let mut codegen = hopt_codegen_x86::Options::new(options.settings.target.clone());
-        (codegen.shared, codegen.debug_lines) = (options.pic, options.debug);
-        codegen.optimize = options.pipeline.level != OptLevel::O0;
-        codegen.check_allocation = options.settings.verify_each;
+        match self.defers().then(|| lto::obstacle(&module)) {
+            Some(None) => {
+                module.source_file.get_or_insert_with(|| source.path.display().to_string().into());
+                self.optimize(&mut module, source, Pipeline::parse(BEFORE_SUMMARIES)?, log)?;
+                return lto::generate(module, super::lto::recorded(options));
+            }
+            Some(Some(reason)) => {
+                let message = format!("{} is compiled without -flto: {reason}", source.path.display());
+                log.remarks.push(Remark::new(lto::PASS, RemarkKind::Declined, message));
+            }
+            None => {}
+        }
+        self.optimize(&mut module, source, Pipeline::optimization(&options.pipeline), log)?;
         let format = match options.goal {
             Goal::Hir => Format::Hir,
             Goal::Llvm => Format::Llvm,
             Goal::Assembly => Format::Assembly,
             _ => Format::Object,
         };
-        driver::emit(&mut module, format, &codegen)
+        driver::emit(&mut module, format, &options.codegen())
     }
 
     /// Counters go in, and counts come back, at the same point whatever the level.
-    fn optimize(&self, module: &mut Module, source: &Source, log: &mut Log) -> Result<(), Error> {
+    fn optimize(
+        &self,
+        module: &mut Module,
+        source: &Source,
+        optimization: Pipeline,
+        log: &mut Log,
+    ) -> Result<(), Error> {
         let options = self.options;
         if !options.is_profiling() {
-            return self.run(&Pipeline::standard(&options.pipeline), module, log);
+            let mut pipeline =
+                if options.pipeline.level == OptLevel::O0 { Pipeline::default() } else { Pipeline::preparation() };
+            pipeline.append(optimization);
+            return self.run(&pipeline, module, log);
         }
         self.run(&Pipeline::preparation(), module, log)?;
         profile::name_unit(module, &source.path);
@@ -131,7 +158,6 @@ impl<'o> Compiler<'o> {
                 module.functions.values_mut().for_each(drop_histograms);
             }
         }
-        let optimization = Pipeline::optimization(&options.pipeline);
         let Some(directory) = &options.profile_generate else { return self.run(&optimization, module, log) };
         let mut pipeline = Pipeline::parse("instr")?;
         pipeline.append(optimization);

@@ -2,6 +2,7 @@
 
 mod clang;
 mod compile;
+mod lto;
 mod options;
 mod programs;
 mod response;
@@ -10,6 +11,7 @@ mod scratch;
 
 pub(crate) use programs::find_linker;
 
+use crate::lto::Parallelism;
 use crate::{Error, output, remarks, tool};
 use compile::{Compiler, Log};
 use hopt_passes::{Remark, RemarkKind};
@@ -31,6 +33,9 @@ fn run(options: &Options) -> Result<(), Error> {
     if options.verbose {
         tool::say(version().trim_end());
     }
+    if let Some(plan) = &options.lto.plan {
+        return report(options, lto::run_job(options, plan)?);
+    }
     match options.goal {
         Goal::Help => output::write(None, include_bytes!("help.txt")),
         Goal::Version => output::write(None, version().as_bytes()),
@@ -45,7 +50,7 @@ fn run(options: &Options) -> Result<(), Error> {
             }
             let outputs: Vec<PathBuf> = options.sources().map(|source| options.output_of(source)).collect();
             check_files(options, &outputs)?;
-            compile_all(options, &outputs)
+            report(options, compile_all(options, &outputs)?)
         }
     }
 }
@@ -71,7 +76,7 @@ fn check_files(options: &Options, outputs: &[PathBuf]) -> Result<(), Error> {
 }
 
 /// Compiles each source to its output, in parallel. All are tried, and their messages come in order.
-fn compile_all(options: &Options, outputs: &[PathBuf]) -> Result<(), Error> {
+fn compile_all(options: &Options, outputs: &[PathBuf]) -> Result<Vec<Remark>, Error> {
     let sources: Vec<&Source> = options.sources().collect();
     let compiler = Compiler::new(options)?;
     tool::start_threads(options.jobs);
@@ -91,7 +96,7 @@ fn compile_all(options: &Options, outputs: &[PathBuf]) -> Result<(), Error> {
             _ => outcome = outcome.and(result),
         }
     }
-    outcome.and_then(|()| report(options, all_remarks))
+    outcome.map(|()| all_remarks)
 }
 
 /// Shows warnings and listings, and the remarks that were asked for.
@@ -104,7 +109,9 @@ fn report(options: &Options, mut all: Vec<Remark>) -> Result<(), Error> {
         text(&|remark| remark.kind == RemarkKind::Listing || remark.kind == RemarkKind::Warning && !is_quiet);
     // The clean-ups report on whole functions, which would bury the decisions.
     let asked = text(&|remark| match remark.kind {
-        RemarkKind::Applied => info.applied && (remark.position.is_some() || info.declined),
+        RemarkKind::Applied => {
+            info.applied && (remark.position.is_some() || remark.pass == crate::lto::PASS || info.declined)
+        }
         RemarkKind::Declined => info.declined,
         _ => false,
     });
@@ -115,35 +122,55 @@ fn report(options: &Options, mut all: Vec<Remark>) -> Result<(), Error> {
     if !shown.is_empty() {
         tool::say(shown.trim_end());
     }
-    let (Some(stated), Some(first)) = (&options.record, options.sources().next()) else { return Ok(()) };
+    let Some(stated) = &options.record else { return Ok(()) };
+    let named = options.sources().next().map(|first| options.output_of(first)).or_else(|| options.output.clone());
     let file =
-        if stated.as_os_str().is_empty() { &options.output_of(first).with_extension("opt.json") } else { stated };
+        if stated.as_os_str().is_empty() { &named.unwrap_or("a".into()).with_extension("opt.json") } else { stated };
     all.retain(|remark| remark.kind != RemarkKind::Listing);
     output::write(Some(file), remarks::render(&all, remarks::Style::Json).as_bytes())
 }
 
 fn build_program(options: &Options) -> Result<(), Error> {
+    let parallelism = Parallelism::new(options.lto.jobs.or(options.jobs));
     let program = options.output.clone().unwrap_or("a.out".into());
     check_files(options, std::slice::from_ref(&program))?;
     let temporary = std::env::temp_dir();
-    let scratch = Scratch::new_in(&temporary).map_err(|error| Error::io("write in", &temporary, error))?;
+    // A distributor may count on the workers' sharing the build directory, where LLVM keeps the files of jobs too.
+    let shared =
+        program.parent().filter(|_| options.lto.link.distributor.program.is_some() && !program.starts_with("/dev"));
+    let scratch = shared.and_then(|directory| Scratch::new_in(&Path::new(".").join(directory)).ok());
+    let scratch = scratch
+        .map_or_else(|| Scratch::new_in(&temporary), Ok)
+        .map_err(|error| Error::io("write in", &temporary, error))?;
     // The names show up in the linker's messages.
     let object = |(index, source): (usize, &Source)| {
         let stem: String = source.path.file_stem().unwrap_or_default().to_string_lossy().chars().take(48).collect();
         scratch.path().join(format!("{stem}-{index}.o"))
     };
     let objects: Vec<PathBuf> = options.sources().enumerate().map(object).collect();
-    compile_all(options, &objects)?;
+    let mut log = Log { remarks: compile_all(options, &objects)?, ..Log::default() };
 
-    let (mut linker, mut objects) = (Command::new(programs::find_linker()?), objects.iter());
-    linker.args(options.verbose.then_some("-v")).args(&options.linker);
-    for input in &options.inputs {
-        match input {
-            Input::Source(_) => linker.args(objects.next()),
-            Input::File(path) => linker.arg(path),
-            Input::LinkerOption(option) => linker.arg(option),
-        };
+    let mut objects = objects.into_iter();
+    let argument = |input: &Input| match input {
+        Input::Source(_) => objects.next().map(OsString::from),
+        Input::File(path) => Some(path.into()),
+        Input::LinkerOption(option) => Some(option.clone()),
+    };
+    let mut inputs: Vec<OsString> = options.inputs.iter().filter_map(argument).collect();
+    let names_output = inputs.iter().any(|input| input.to_string_lossy().contains("-dependency-file"));
+    if let Some(line) = lto::link_line(options, &inputs)? {
+        inputs = lto::optimize(options, &line, &parallelism, [&program, scratch.path()], &mut log)?;
     }
+    if !log.messages.is_empty() {
+        tool::say(log.messages.trim_end());
+    }
+    report(options, log.remarks)?;
+    if options.lto.link.plans_only {
+        return Ok(());
+    }
+
+    let mut linker = Command::new(programs::find_linker()?);
+    linker.args(options.verbose.then_some("-v")).args(&options.linker).args(inputs);
     // Some operations become calls to libm, where other compilers fold or expand them and so need no `-lm`.
     if !options
         .linker
@@ -152,7 +179,6 @@ fn build_program(options: &Options) -> Result<(), Error> {
     {
         linker.args(["-Wl,--push-state,--as-needed", "-lm", "-Wl,--pop-state"]);
     }
-    let names_output = linker.get_args().any(|argument| argument.to_string_lossy().contains("-dependency-file"));
     let mut link = |file: &Path| programs::run(linker.arg("-o").arg(file), options.verbose);
     if names_output { link(&program) } else { scratch::replace(&program, link) }
 }

@@ -1,5 +1,6 @@
 //! The command line. gcc's syntax is too irregular for an argument parser, and order matters in it.
 
+use super::lto::LtoOptions;
 use super::routes::{self, Route};
 use crate::Error;
 use crate::tune::Tuning;
@@ -143,6 +144,11 @@ pub(super) struct Options {
     pub(super) time_report: bool,
     pub(super) verbose: bool,
     pub(super) warnings: Vec<String>,
+    pub(super) lto: LtoOptions,
+    /// Whether `-O` was given.
+    pub(super) has_level: bool,
+    /// The other options that have changed the pipeline.
+    switches: Vec<String>,
 }
 
 impl Options {
@@ -168,11 +174,24 @@ impl Options {
             time_report: false,
             verbose: false,
             warnings: Vec::new(),
+            lto: LtoOptions::default(),
+            has_level: false,
+            switches: Vec::new(),
         };
-        let mut parser =
-            Parser { options, rest: arguments.into_iter(), language: None, emits_llvm: false, tuning: Vec::new() };
+        let mut parser = Parser {
+            options,
+            rest: arguments.into_iter(),
+            language: None,
+            emits_llvm: false,
+            tuning: Vec::new(),
+            tuning_text: None,
+        };
         while let Some(argument) = parser.rest.next() {
+            let before = parser.options.pipeline.clone();
             parser.argument(&argument)?;
+            if parser.options.pipeline != before && parser.options.pipeline.level == before.level {
+                parser.options.switches.push(argument.to_string_lossy().into());
+            }
         }
         parser.finish()
     }
@@ -184,6 +203,21 @@ impl Options {
     /// Whether Clang is given exactly this option.
     pub(super) fn has(&self, option: &str) -> bool {
         self.clang.iter().any(|given| given == option)
+    }
+
+    /// The options that affect code, other than `-O`, `-march` and `-fPIC`, in a form that needs no file.
+    pub(super) fn code_words(&self) -> impl Iterator<Item = String> {
+        let params = self.settings.params.iter().map(|(name, value)| format!("--param={name}={value}"));
+        let limit = self.settings.bisect_limit.map(|limit| format!("--bisect-limit={limit}"));
+        self.switches.iter().cloned().chain(params).chain(limit).chain(self.debug.then(|| "-g".into()))
+    }
+
+    pub(super) fn codegen(&self) -> hopt_codegen_x86::Options {
+        let mut codegen = hopt_codegen_x86::Options::new(self.settings.target.clone());
+        (codegen.shared, codegen.debug_lines) = (self.pic, self.debug);
+        codegen.optimize = self.pipeline.level != OptLevel::O0;
+        codegen.check_allocation = self.settings.verify_each;
+        codegen
     }
 
     pub(super) fn is_profiling(&self) -> bool {
@@ -205,6 +239,8 @@ struct Parser {
     emits_llvm: bool,
     /// The files of `-ftuning`.
     tuning: Vec<PathBuf>,
+    /// What stands for them in an object that was compiled with `-flto`.
+    tuning_text: Option<String>,
 }
 
 /// What follows `start` in `argument`.
@@ -219,6 +255,7 @@ impl Parser {
             return self.file(argument.into());
         }
         let is_ours = self.goal_option(&text)
+            || self.options.lto.take(argument)?
             || self.switch(&text)?
             || self.assignment(argument, &text)?
             || self.valued_option(argument)?
@@ -290,7 +327,7 @@ impl Parser {
 
     fn parameter(&mut self, assignment: &str) -> Result<(), Error> {
         // Distributions put this one of gcc's into every build's flags.
-        if assignment.starts_with("ssp-buffer-size=") {
+        if assignment.starts_with("ssp-buffer-size=") || self.options.lto.take_parameter(assignment)? {
             return Ok(());
         }
         self.options.settings.params.assign(assignment).map_err(|error| Error::usage(error.message))
@@ -307,6 +344,7 @@ impl Parser {
             "-fprofile-use" => options.profile_use = path.or(Some(".".into())),
             "-fsave-optimization-record" | "-foptimization-record-file" => options.record = path.or(Some("".into())),
             "-ftuning" | "--tuning" => self.tuning.push(path.ok_or_else(|| invalid("a file"))?),
+            "--tuning-text" => self.tuning_text = Some(value.into()),
             "-fprofile-update" => match value {
                 "atomic" | "prefer-atomic" => self.parameter("profile-update-atomic=1")?,
                 "single" => self.parameter("profile-update-atomic=0")?,
@@ -370,6 +408,7 @@ impl Parser {
     /// `-O` and `-g` with their many endings.
     fn code_option(&mut self, option: &str) -> Result<bool, Error> {
         if let Some(level) = option.strip_prefix("-O") {
+            self.options.has_level = true;
             self.options.pipeline.level = match (level, level.parse::<u32>()) {
                 (_, Ok(0)) => OptLevel::O0,
                 ("" | "g", _) | (_, Ok(1)) => OptLevel::O1,
@@ -423,7 +462,9 @@ impl Parser {
 
     fn finish(self) -> Result<Options, Error> {
         let mut options = self.options;
-        options.pipeline.edits = Tuning::load(&self.tuning)?.apply(&mut options.settings.params)?;
+        let tuning = self.tuning_text.map_or_else(|| Tuning::load(&self.tuning), |text| Tuning::parse(&text))?;
+        options.switches.extend((tuning != Tuning::default()).then(|| format!("--tuning-text={tuning}")));
+        options.pipeline.edits = tuning.apply(&mut options.settings.params)?;
         match options.goal {
             Goal::Assembly if self.emits_llvm => options.goal = Goal::Llvm,
             Goal::Object | Goal::Program if self.emits_llvm => {

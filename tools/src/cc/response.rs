@@ -27,7 +27,7 @@ pub(super) fn expand(mut pending: Vec<OsString>) -> Result<Vec<OsString>, Error>
 }
 
 /// Splits at white space outside quotes. A backslash keeps the next byte as it is.
-fn split(text: &[u8]) -> Vec<OsString> {
+pub(super) fn split(text: &[u8]) -> Vec<OsString> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<Vec<u8>>, None);
     let mut bytes = text.iter().copied();
     while let Some(byte) = bytes.next() {
@@ -42,11 +42,21 @@ fn split(text: &[u8]) -> Vec<OsString> {
     words.into_iter().chain(word).map(OsString::from_vec).collect()
 }
 
+/// The text that [`split`]s into `words`.
+pub(super) fn join(words: &[OsString]) -> Vec<u8> {
+    let escaped = |&byte: &u8| matches!(byte, b'"' | b'\\').then_some(b'\\').into_iter().chain([byte]);
+    words
+        .iter()
+        .flat_map(|word| [b'"'].into_iter().chain(word.as_bytes().iter().flat_map(escaped)).chain(*b"\"\n"))
+        .collect()
+}
+
 #[cfg(test)]
 mod tests {
     #[test]
     fn quotes_and_backslashes_keep_words_whole() {
         let words = super::split(b" -c\n'a b.c' -DX=\"\\\"y z\\\"\" c\\ d ''");
         assert_eq!(words, ["-c", "a b.c", "-DX=\"y z\"", "c d", ""]);
+        assert_eq!(super::split(&super::join(&words)), words);
     }
 }

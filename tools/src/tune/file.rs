@@ -49,6 +49,12 @@ impl Tuning {
         Ok(tuning)
     }
 
+    /// Reads what another tuning was displayed as.
+    pub(crate) fn parse(text: &str) -> Result<Self, Error> {
+        let mut tuning = Self::default();
+        tuning.read("<tuning>", text).map(|()| tuning).map_err(Error::unquoted)
+    }
+
     fn read(&mut self, file: &str, text: &str) -> Result<(), Diagnostic> {
         let at = |line, message| Diagnostic::new(message, Some(SourcePosition { file: file.into(), line, column: 0 }));
         let not_ours = || format!("this is not a tuning file: those start with `{MAGIC} {VERSION}`");
