@@ -5,6 +5,7 @@ mod calibrate;
 mod csmith;
 mod fidelity;
 mod generated;
+mod lto;
 mod process;
 mod programs;
 mod projects;
@@ -36,6 +37,8 @@ enum Campaign {
     Signatures(signatures::Args),
     /// Check that time and memory grow about linearly with the blocks in a function, and with the functions
     Scaling(scaling::Args),
+    /// Measure link-time optimization: its scale, its jobs and its cache
+    Lto(lto::Args),
     /// Time the benchmarks beside the peers, and print the table
     Bench(bench::Args),
     /// Measure the speeds that the cost models go by
@@ -55,6 +58,7 @@ fn main() -> ExitCode {
         Campaign::Projects(args) => projects::run(&args),
         Campaign::Signatures(args) => signatures::run(&args),
         Campaign::Scaling(args) => scaling::run(&args),
+        Campaign::Lto(args) => lto::run(&args),
         Campaign::Bench(args) => bench::run(&args),
         Campaign::Calibrate(args) => calibrate::run(&args),
     };

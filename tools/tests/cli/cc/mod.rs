@@ -6,6 +6,7 @@ mod errors;
 mod interpreter;
 mod language;
 mod linking;
+mod lto;
 mod rust;
 
 use crate::sandbox::HOPT;
