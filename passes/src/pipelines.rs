@@ -62,8 +62,8 @@ const ALWAYS_INLINE: &str = "inline{always-only,clean-callers=false},lower-is-co
 /// Inlines, and takes out what that leaves behind.
 const INLINE: &str = "specialize-values,\
     global-opt,infer-effects,switch-tables,tail-recursion,gvn,simplify,inline,global-dce,global-opt,\
-    infer-effects,sroa,sccp,lower-is-constant,simplify,simplify-cfg{form-selects=false},gvn,ranges,simplify,thread-jumps,\
-    promote-counters";
+    infer-effects,sroa{shadow-lent-slots},sccp,lower-is-constant,simplify,\
+    simplify-cfg{form-selects=false},gvn,ranges,simplify,thread-jumps,promote-counters";
 /// Follows every transform that copies code. It costs little on a function that has not changed.
 const CLEAN_UP: &str = "simplify,simplify-cfg,gvn,ranges,simplify,simplify-cfg,dse,dce";
 /// Rotates loops, takes out what is invariant, and gives them 64-bit counters.
@@ -112,7 +112,7 @@ fn loop_optimizer(options: &PipelineOptions) -> String {
         "lower-guards,sroa",
         CLEAN_UP,
         &when(vectorize, "slp"),
-        "thread-jumps",
+        "thread-jumps,superblock{clean-up}",
     ];
     joined(&passes)
 }

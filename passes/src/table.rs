@@ -14,7 +14,7 @@ const HOISTED: &str = "mem2reg,copy-header,licm";
 #[rustfmt::skip]
 pub static PASSES: &[Pass] = &[
     // Scalar passes.
-    Pass::function("sroa", scalar::sroa::run, "split stack slots into their fields, and turn those into SSA values").cleanup(),
+    Pass::function("sroa", scalar::sroa::run, "split stack slots into their fields, and turn those into SSA values").with(&[&scalar::sroa::lent::SHADOW, &FORCE]).cleanup(),
     Pass::function("mem2reg", scalar::mem2reg::run, "turn stack slots that are accessed whole into SSA values").cleanup(),
     Pass::function("sccp", scalar::sccp::run, "propagate constants along the edges that can be taken").cleanup(),
     Pass::function("simplify", scalar::simplify::run, "simplify operations and bring them into canonical form").cleanup(),
@@ -26,7 +26,7 @@ pub static PASSES: &[Pass] = &[
     Pass::function("tail-recursion", scalar::tail_recursion::run, "turn a function that ends by calling itself into a loop"),
     Pass::function("reassociate", scalar::reassociate::run, "regroup operations in loops to hoist invariants and shorten recurrences"),
     Pass::function("superblock", scalar::superblock::run, "give hot paths their own copies of the joins that they run into").with(&scalar::superblock::PARAMETERS).needing_profile(),
-    Pass::function("sink", scalar::sink::run, "move operations down to the colder blocks that use them"),
+    Pass::function("sink", scalar::sink::run, "move operations down to the colder blocks that use them").with(&[&FORCE]),
     Pass::function("dce", scalar::dce::run, "delete operations that nothing depends on").cleanup(),
 
     // Passes over the whole module.

@@ -1,13 +1,15 @@
 //! Dead-store elimination: a write goes if, on every path, its bytes are overwritten or die before anything reads them.
 //!
-//! A copy of a copy first reads from the original, which often leaves the first copy dead. The CFG does not change.
+//! A copy of a copy first reads from the original, which often leaves the first copy dead, and a short copy of fresh
+//! stores is made field by field. The CFG does not change.
 
 use super::memory::{Memory, Span, Touch, address_blocks};
 use super::{constant_length, count};
 use crate::Context;
 use crate::analysis::alias::{calls_returns_twice, derived_uses};
-use hopt_ir::{Attr, Block, Builder, Effects, Function, Loc, Opcode, Use};
+use hopt_ir::{Access, Attr, Block, Builder, Effects, Function, Loc, Opcode, Type, Use};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 /// The accesses and blocks that the walk from one write may visit.
 const FUEL: usize = 160;
@@ -17,12 +19,13 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
     let mut memory = Memory::new(func, cx.symbols);
     let mut writes = Vec::new();
     let mut writers = FxHashMap::<u32, u32>::default();
-    let mut forwarded = 0;
+    let (mut forwarded, mut copies) = (0, Vec::new());
     for block in func.all_blocks() {
         for position in 0..memory.lists[block].len() {
             let op = memory.lists[block][position];
             if matches!(func.opcode(op), Opcode::Store | Opcode::MemSet | Opcode::MemCpy | Opcode::MemMove) {
                 forwarded += usize::from(forward_copy(func, &mut memory, block, position).is_some());
+                copies.extend((func.opcode(op) == Opcode::MemCpy).then_some((block, position)));
                 if let Some(span) = memory.touch(func, op).and_then(|touch| touch.span) {
                     *writers.entry(span.base).or_default() += 1;
                     writes.push((op, position));
@@ -40,6 +43,9 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
             func.erase_op(op);
             removed += 1;
         }
+    }
+    for (block, position) in copies {
+        forwarded += usize::from(split_copy(func, &mut memory, block, position).is_some());
     }
     if removed + forwarded != 0 {
         let (removed, forwarded) = (count(removed, "write"), count(forwarded, "copy source"));
@@ -107,6 +113,47 @@ fn forward_copy(func: &mut Function, memory: &mut Memory<'_>, block: Block, posi
         func.rewrite_op(copy, opcode, Attr::None, &[to, from, bytes]);
     }
     memory.refresh(copy);
+    Some(())
+}
+
+/// Takes a short copy apart along the stores that have just filled its source. One wide load of several such stores
+/// would wait until they reach the cache.
+fn split_copy(func: &mut Function, memory: &mut Memory<'_>, block: Block, position: usize) -> Option<()> {
+    const MAX_LENGTH: u64 = 32;
+    const MAX_PIECES: usize = 4;
+    const MAX_DISTANCE: usize = 12;
+    let copy = Some(memory.lists[block][position]).filter(|&op| func.is_live(op) && func.is_simple(op))?;
+    let length = constant_length(func, copy).filter(|&length| length <= MAX_LENGTH)?;
+    let source = memory.touch(func, copy)?.footprint.places[1].0.address.clone();
+    let mut stored = SmallVec::<[(u64, Type); MAX_PIECES]>::new();
+    for at in (position.saturating_sub(MAX_DISTANCE)..position).rev() {
+        let op = memory.lists[block][at];
+        if let Some(touch) = memory.touch(func, op).filter(|_| func.opcode(op) == Opcode::Store)
+            && let Some(offset) = touch.place().address.distance_from(&source).and_then(|it| u64::try_from(it).ok())
+            && let Some((_, ty)) =
+                func.accessed(op).filter(|(_, ty)| !ty.is_vector() && matches!(ty.bits(), 8 | 16 | 32 | 64))
+            && offset + ty.bytes() <= length
+        {
+            stored.push((offset, ty));
+        }
+    }
+    (!stored.is_empty()).then_some(())?;
+    let (mut pieces, mut offset) = (SmallVec::<[(u64, Type); MAX_PIECES]>::new(), 0);
+    while offset < length {
+        let next = stored.iter().map(|piece| piece.0).filter(|&start| start > offset).min().unwrap_or(length);
+        let gap = (offset, Type::int(8 << (next - offset).ilog2().min(3)));
+        let piece = stored.iter().copied().find(|piece| piece.0 == offset).unwrap_or(gap);
+        (pieces.len() < MAX_PIECES).then(|| pieces.push(piece))?;
+        offset += piece.1.bytes();
+    }
+    let [to, from, _] = func.operand_array(copy);
+    let mut builder = Builder::before(func, copy);
+    for (offset, ty) in pieces {
+        let [to, from] = [to, from].map(|pointer| builder.offset(pointer, offset as i64));
+        let value = builder.load(ty, from, Access::aligned(1));
+        builder.store(value, to, Access::aligned(1));
+    }
+    func.erase_op(copy);
     Some(())
 }
 

@@ -81,6 +81,15 @@ impl<'s> Memory<'s> {
         self.touches[op].clone()
     }
 
+    /// What the plain access `touch` would do at another address.
+    pub(super) fn moved(&mut self, func: &Function, touch: &Touch, address: Address) -> Rc<Touch> {
+        let Place { size, tag, .. } = touch.place();
+        let span = size.map(|size| self.span(&address, size));
+        let mut footprint = Footprint::default();
+        footprint.places.push((self.aliases.place_at(func, address, *size, tag.clone()), touch.footprint.places[0].1));
+        Rc::new(Touch { effects: touch.effects, footprint, span })
+    }
+
     /// Forgets `op`, whose operands may have changed.
     pub(super) fn refresh(&mut self, op: Op) {
         self.touches[op] = None;
@@ -102,5 +111,5 @@ impl<'s> Memory<'s> {
 
 /// The blocks that define the parts of the address of `access`. A walk that passes one sees another address.
 pub(super) fn address_blocks(func: &Function, access: &Touch) -> SmallVec<[Block; 3]> {
-    access.place().address.values().filter_map(|value| func.def_block(value)).collect()
+    access.place().values().filter_map(|value| func.def_block(value)).collect()
 }

@@ -7,6 +7,8 @@ use petgraph::graph::{DiGraph, NodeIndex};
 pub(crate) struct CallGraph {
     /// For each function, its calls to functions of the module.
     pub(super) calls: Vec<Vec<(Op, usize)>>,
+    /// For each function, the functions whose addresses it passes to calls.
+    pub(super) references: Vec<Vec<usize>>,
     /// For each function, how many calls name it.
     pub(super) call_counts: Vec<usize>,
     /// For each function, whether the module uses its address other than to call it.
@@ -16,8 +18,12 @@ pub(crate) struct CallGraph {
 impl CallGraph {
     pub(crate) fn new(module: &Module) -> Self {
         let count = module.functions.len();
-        let mut graph =
-            Self { calls: vec![Vec::new(); count], call_counts: vec![0; count], address_taken: vec![false; count] };
+        let mut graph = Self {
+            calls: vec![Vec::new(); count],
+            references: vec![Vec::new(); count],
+            call_counts: vec![0; count],
+            address_taken: vec![false; count],
+        };
         for (index, func) in module.functions.values().enumerate() {
             graph.add_body(module, index, func);
         }
@@ -38,6 +44,7 @@ impl CallGraph {
                     self.call_counts[callee] += 1;
                 } else {
                     self.address_taken[callee] = true;
+                    self.references[caller].extend((func.opcode(op) == Opcode::Call).then_some(callee));
                 }
             }
         }
@@ -45,13 +52,16 @@ impl CallGraph {
 
     /// The groups of functions that call each other, callees first.
     pub(super) fn components(&self) -> Vec<Vec<usize>> {
-        let mut graph = DiGraph::<(), ()>::new();
-        self.calls.iter().for_each(|_| _ = graph.add_node(()));
-        for (caller, calls) in self.calls.iter().enumerate() {
-            graph.extend_with_edges(calls.iter().map(|call| (caller as u32, call.1 as u32)));
-        }
-        // Unlike Tarjan's algorithm in petgraph, this one does not recurse.
-        let components = petgraph::algo::kosaraju_scc(&graph);
-        components.into_iter().map(|members| members.into_iter().map(NodeIndex::index).collect()).collect()
+        components(self.calls.len(), |caller| self.calls[caller].iter().map(|call| call.1))
     }
+}
+
+/// The strongly connected components of a graph on `0..count`, each after those that it reaches.
+pub(super) fn components<I: Iterator<Item = usize>>(count: usize, targets: impl Fn(usize) -> I) -> Vec<Vec<usize>> {
+    let mut graph = DiGraph::<(), ()>::new();
+    (0..count).for_each(|_| _ = graph.add_node(()));
+    graph.extend_with_edges((0..count).flat_map(|from| targets(from).map(move |to| (from as u32, to as u32))));
+    // Unlike Tarjan's algorithm in petgraph, this one does not recurse.
+    let components = petgraph::algo::kosaraju_scc(&graph);
+    components.into_iter().map(|members| members.into_iter().map(NodeIndex::index).collect()).collect()
 }

@@ -1,4 +1,6 @@
 //! Infers what functions may do, callees first, and records it in their attributes.
+//!
+//! Functions that call each other start out promising everything, and take back what their bodies contradict.
 
 use super::call_graph::CallGraph;
 use super::global_opt::only_reads;
@@ -11,6 +13,10 @@ use hopt_ir::{
     Passing, Symbol, SymbolKind, SymbolTable,
 };
 
+const MEMORY: Attrs = Attrs::NO_READ.with(Attrs::NO_WRITE).with(Attrs::ARGUMENT_MEMORY);
+/// In a larger group of functions that call each other, those calls count as unknown.
+const MAX_CYCLE: usize = 24;
+
 pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Diagnostic> {
     if !module.symbols.iter().any(|symbol| {
         symbol.function_attrs().contains(Attrs::NO_BUILTIN) && module.functions.contains_key(symbol.name())
@@ -21,34 +27,91 @@ pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(),
             .filter(|symbol| !module.functions.contains_key(symbol.name()))
             .for_each(describe_library_function);
     }
-    for index in CallGraph::new(module).components().into_iter().flatten() {
-        let func = &mut module.functions[index];
+    let graph = CallGraph::new(module);
+    for mut members in graph.components() {
+        let is_cycle = members.len() > 1 || graph.calls[members[0]].iter().any(|call| call.1 == members[0]);
         // Another module's copy of the function may have been optimized differently.
         let is_exact = |symbol: &Symbol| matches!(symbol.linkage, Linkage::External | Linkage::Internal);
-        if !module.symbols.get(func.name()).is_some_and(is_exact) {
-            continue;
+        members.retain(|&index| module.symbols.get(module.functions[index].name()).is_some_and(is_exact));
+        let before: Vec<Promises> =
+            members.iter().map(|&index| Promises::declared(&module.functions[index], &module.symbols)).collect();
+        if is_cycle && members.len() <= MAX_CYCLE {
+            settle_cycle(module, &members, &before);
         }
-        let found = function_attrs(func, &module.symbols);
-        let promises: Vec<ParamAttrs> =
-            (0..func.params().len()).map(|index| parameter_attrs(func, &module.symbols, index)).collect();
-        let Some(SymbolKind::Function { signature, attrs }) =
-            module.symbols.get_mut(func.name()).map(|symbol| &mut symbol.kind)
-        else {
-            continue;
-        };
-        signature.params.iter_mut().zip(promises).for_each(|(param, promised)| param.attrs |= promised);
-        func.set_signature(signature.clone());
-        let new: Vec<&str> = found.without(*attrs).names().collect();
-        *attrs |= found;
-        if found.contains(Attrs::NO_WRITE) {
-            // Calls to it may now be merged, hoisted or deleted.
-            scale_histograms(func, func.all_blocks(), 1.0);
-        }
-        if !new.is_empty() {
-            cx.applied(func, Loc::UNKNOWN, format_args!("it is {}", new.join(", ")));
+        for (&index, before) in members.iter().zip(before) {
+            let func = &mut module.functions[index];
+            let found = Promises::found(func, &module.symbols);
+            let new: Vec<&str> = found.attrs.without(before.attrs).names().collect();
+            found.with(&before).declare(func, &mut module.symbols);
+            if found.attrs.contains(Attrs::NO_WRITE) {
+                // Calls to it may now be merged, hoisted or deleted.
+                scale_histograms(func, func.all_blocks(), 1.0);
+            }
+            if !new.is_empty() {
+                cx.applied(func, Loc::UNKNOWN, format_args!("it is {}", new.join(", ")));
+            }
         }
     }
     Ok(())
+}
+
+/// The attributes of a function and of its parameters.
+#[derive(Clone, Default, PartialEq)]
+struct Promises {
+    attrs: Attrs,
+    params: Vec<ParamAttrs>,
+}
+
+impl Promises {
+    fn declared(func: &Function, symbols: &SymbolTable) -> Self {
+        let Some(SymbolKind::Function { signature, attrs }) = symbols.get(func.name()).map(|symbol| &symbol.kind)
+        else {
+            return Self::default();
+        };
+        Self { attrs: *attrs, params: signature.params.iter().map(|param| param.attrs).collect() }
+    }
+
+    fn found(func: &Function, symbols: &SymbolTable) -> Self {
+        let params = (0..func.params().len()).map(|index| parameter_attrs(func, symbols, index)).collect();
+        Self { attrs: function_attrs(func, symbols), params }
+    }
+
+    fn with(&self, other: &Self) -> Self {
+        let params = self.params.iter().zip(&other.params).map(|(&one, &other)| one | other).collect();
+        Self { attrs: self.attrs | other.attrs, params }
+    }
+
+    fn declare(&self, func: &mut Function, symbols: &mut SymbolTable) {
+        if let Some(SymbolKind::Function { signature, attrs }) = symbols.get_mut(func.name()).map(|it| &mut it.kind) {
+            signature.params.iter_mut().zip(&self.params).for_each(|(param, &promised)| param.attrs = promised);
+            func.set_signature(signature.clone());
+            *attrs = self.attrs;
+        }
+    }
+}
+
+/// Declares the most that holds of all `members` if it is assumed of the calls among them. That they return is never assumed.
+fn settle_cycle(module: &mut Module, members: &[usize], declared: &[Promises]) {
+    let most = |&index: &usize| {
+        let params = module.functions[index].signature().params.iter();
+        let untouched = ParamAttrs::NO_CAPTURE | ParamAttrs::READ_ONLY;
+        let params = params.map(|param| if param.ty.is_ptr() { untouched } else { ParamAttrs::NONE }).collect();
+        Promises { attrs: MEMORY, params }
+    };
+    let mut assumed: Vec<Promises> = members.iter().map(most).collect();
+    let mut is_settled = false;
+    while !std::mem::replace(&mut is_settled, true) {
+        for ((&index, assumed), declared) in members.iter().zip(&assumed).zip(declared) {
+            assumed.with(declared).declare(&mut module.functions[index], &mut module.symbols);
+        }
+        for (&index, assumed) in members.iter().zip(&mut assumed) {
+            let found = Promises::found(&module.functions[index], &module.symbols);
+            let attrs = if found.attrs.contains(Attrs::NO_READ | Attrs::NO_WRITE) { MEMORY } else { found.attrs };
+            let params = assumed.params.iter().zip(found.params).map(|(&one, other)| one & other).collect();
+            let kept = Promises { attrs: assumed.attrs & attrs, params };
+            is_settled &= std::mem::replace(assumed, kept.clone()) == kept;
+        }
+    }
 }
 
 pub(super) fn function_attrs(func: &Function, symbols: &SymbolTable) -> Attrs {
@@ -72,11 +135,16 @@ pub(super) fn function_attrs(func: &Function, symbols: &SymbolTable) -> Attrs {
 
 /// The attributes that `op` contradicts, of those that are still `open`.
 fn ruled_out(func: &Function, symbols: &SymbolTable, aliases: &Aliases<'_>, op: Op, open: Attrs) -> Attrs {
-    const MEMORY: Attrs = Attrs::NO_READ.with(Attrs::NO_WRITE).with(Attrs::ARGUMENT_MEMORY);
     match func.opcode(op) {
         Opcode::Return => return Attrs::NO_RETURN,
         Opcode::Trap => return Attrs::WILL_RETURN,
-        Opcode::Jump | Opcode::Branch | Opcode::Switch | Opcode::Unreachable | Opcode::Guard | Opcode::Prefetch => {
+        Opcode::Jump
+        | Opcode::Branch
+        | Opcode::Switch
+        | Opcode::Unreachable
+        | Opcode::Guard
+        | Opcode::Prefetch
+        | Opcode::Scope => {
             return Attrs::NONE;
         }
         _ => {}

@@ -1,7 +1,7 @@
 //! Uses the fact that the module sees every use of its internal symbols.
 //!
-//! A variable that is never written becomes a constant, one that is never read loses its stores, and a
-//! parameter that always gets the same constant becomes that constant.
+//! A variable that is never written becomes a constant, one that is never read loses its stores, and one whose
+//! address goes nowhere is marked `unaliased`. A parameter that always gets the same constant becomes that constant.
 
 use super::call_graph::CallGraph;
 use super::{data_references, outside_references, signatures_agree};
@@ -25,6 +25,12 @@ pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(),
         } else if let Some(writes) = usage.only_writes {
             writes.into_iter().for_each(|(func, op)| module.functions[func].erase_op(op));
             cx.remark(RemarkKind::Applied, None, format_args!("@{name} is never read"));
+        } else if let Some(SymbolKind::Variable(variable)) =
+            module.symbols.get_mut(&name).map(|symbol| &mut symbol.kind)
+            && usage.is_unaliased
+            && !std::mem::replace(&mut variable.unaliased, true)
+        {
+            cx.remark(RemarkKind::Applied, None, format_args!("no pointer from elsewhere reaches @{name}"));
         }
     }
     propagate_arguments(module, cx);
@@ -37,6 +43,7 @@ fn is_internal(symbol: &Symbol) -> bool {
 
 struct Usage {
     only_read: bool,
+    is_unaliased: bool,
     /// Its uses, by function, as long as all are writes.
     only_writes: Option<Vec<(usize, Op)>>,
 }
@@ -51,8 +58,9 @@ fn variable_usage(module: &Module) -> IndexMap<Name, Usage, FxBuildHasher> {
     let usage = |symbol: &Symbol| {
         let variable = symbol.variable().filter(|variable| !variable.constant && !variable.thread_local)?;
         let is_compact = variable.initializer.as_ref().map(|_| is_compact(variable))?;
-        (is_internal(symbol) && symbol.section.is_none())
-            .then(|| (symbol.name().clone(), Usage { only_read: is_compact, only_writes: Some(Vec::new()) }))
+        (is_internal(symbol) && symbol.section.is_none()).then(|| {
+            (symbol.name().clone(), Usage { only_read: is_compact, is_unaliased: true, only_writes: Some(Vec::new()) })
+        })
     };
     let mut usages: IndexMap<Name, Usage, _> = module.symbols.iter().filter_map(usage).collect();
     for name in module.symbols.iter().flat_map(data_references).chain(outside_references(module)) {
@@ -61,9 +69,11 @@ fn variable_usage(module: &Module) -> IndexMap<Name, Usage, FxBuildHasher> {
     for (index, func) in module.functions.values().enumerate() {
         for address in (0..func.value_capacity()).map(Value::new).filter(|&value| func.is_used(value)) {
             let Some(usage) = func.as_address(address).and_then(|(name, _)| usages.get_mut(name)) else { continue };
-            usage.only_read = usage.only_read
-                && derived_uses(func, address)
-                    .is_some_and(|uses| uses.into_iter().all(|used| only_reads(func, &module.symbols, used)));
+            let uses = (usage.only_read || usage.is_unaliased).then(|| derived_uses(func, address)).flatten();
+            let all = |holds: &dyn Fn(Use) -> bool| uses.as_ref().is_some_and(|uses| uses.iter().copied().all(holds));
+            usage.only_read &= all(&|used| only_reads(func, &module.symbols, used));
+            usage.is_unaliased &=
+                all(&|used| func.opcode(used.op) != Opcode::Call && !captures(func, &module.symbols, used));
             usage.only_writes = usage.only_writes.take().and_then(|mut writes| {
                 let uses =
                     own_uses(func, address).filter(|uses| uses.iter().all(|&used| is_plain_write(func, used)))?;

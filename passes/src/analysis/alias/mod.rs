@@ -13,7 +13,7 @@ pub(crate) use effects::Footprint;
 pub(crate) use objects::{argument_attrs, captures, derived_uses, is_allocation};
 
 use hopt_ir::{AliasTag, Flags, Function, FunctionAttrs, Op, Opcode, SymbolTable, Value};
-use objects::{Object, Objects, extent, objects};
+use objects::{Mark, Object, Objects, extent, objects};
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
 
@@ -67,6 +67,14 @@ pub(crate) struct Place {
     pub(crate) size: Option<u64>,
     pub(crate) tag: Option<AliasTag>,
     objects: Objects,
+    mark: Option<Mark>,
+}
+
+impl Place {
+    /// The values that must not be computed anew between two accesses that are compared as of one moment.
+    pub(crate) fn values(&self) -> impl Iterator<Item = Value> {
+        self.address.values().chain(self.mark.map(|mark| mark.scope))
+    }
 }
 
 /// Answers questions about the memory of one function. It costs nothing to create.
@@ -163,7 +171,8 @@ impl<'s> Aliases<'s> {
         size: Option<u64>,
         tag: Option<AliasTag>,
     ) -> Place {
-        Place { objects: objects(func, self.symbols, &address.root), address, size, tag }
+        let (objects, mark) = objects(func, self.symbols, &address.root);
+        Place { address, size, tag, objects, mark }
     }
 
     fn enclosing_extent(&self, func: &Function, pointer: Value, size: u64) -> Option<objects::Extent> {
@@ -203,6 +212,11 @@ impl<'s> Aliases<'s> {
         if first.tag.as_ref().zip(second.tag.as_ref()).is_some_and(|(first, second)| !first.may_alias(second)) {
             return false;
         }
+        if let (Some(one), Some(other)) = (first.mark, second.mark)
+            && (one.scope == other.scope && one.group != other.group && stable(one.scope))
+        {
+            return false;
+        }
         let meet = |one, other| {
             self.may_be_same(func, one, other) && self.fits(func, first, other) && self.fits(func, second, one)
         };
@@ -215,6 +229,9 @@ impl<'s> Aliases<'s> {
             (Unknown, _) | (_, Unknown) => true,
             (Local(_) | Global(_), Local(_) | Global(_)) => one == other,
             (Local(_), Parameter) | (Parameter, Local(_)) => false,
+            (Global(Root::Symbol(name)), Parameter | Foreign) | (Parameter | Foreign, Global(Root::Symbol(name))) => {
+                !self.symbols.get(name).and_then(|symbol| symbol.variable()).is_some_and(|variable| variable.unaliased)
+            }
             _ => !self.is_hidden(func, one) && !self.is_hidden(func, other),
         }
     }

@@ -18,8 +18,10 @@ pub(super) enum Object {
     Global(Root),
     /// Any other parameter. It points into no local object.
     Parameter,
-    /// A pointer from memory, a call or an integer. It points into no object whose address is still private.
+    /// A pointer from memory or from a call. It points into no object whose address is still private.
     Foreign,
+    /// Like `Foreign`, but made here in a way that is not followed, such as from an integer.
+    Opaque,
     /// The search gave up.
     Unknown,
 }
@@ -27,15 +29,19 @@ pub(super) enum Object {
 pub(super) type Objects = SmallVec<[Object; 2]>;
 
 /// The objects that addresses measured from `root` may lie in.
-pub(super) fn objects(func: &Function, symbols: &SymbolTable, root: &Root) -> Objects {
-    let &Root::Value(pointer) = root else { return smallvec![global(symbols, root.clone())] };
-    let mut found = Objects::new();
+pub(super) fn objects(func: &Function, symbols: &SymbolTable, root: &Root) -> (Objects, Option<Mark>) {
+    let &Root::Value(pointer) = root else { return (smallvec![global(symbols, root.clone())], None) };
+    let (mut found, mut is_marked) = (Objects::new(), false);
     let mut sources: SmallVec<[Value; MAX_SOURCES]> = smallvec![pointer];
     let mut next = 0;
     while let Some(&pointer) = sources.get(next) {
         next += 1;
         let inputs = match func.def_op(pointer).map(|op| (func.opcode(op), func.operands(op))) {
-            Some((Opcode::PtrAdd | Opcode::Freeze | Opcode::Restrict | Opcode::TlsAddress, operands)) => &operands[..1],
+            Some((Opcode::PtrAdd | Opcode::Freeze | Opcode::TlsAddress, operands)) => &operands[..1],
+            Some((Opcode::Restrict, operands)) => {
+                is_marked = true;
+                &operands[..operands.len().min(1)]
+            }
             Some((Opcode::Select, operands)) => &operands[1..],
             Some((Opcode::Phi, operands)) => operands,
             _ => {
@@ -45,8 +51,41 @@ pub(super) fn objects(func: &Function, symbols: &SymbolTable, root: &Root) -> Ob
         };
         // An erased operation has no operands left to say where it pointed.
         if inputs.is_empty() || sources.len() + inputs.len() > MAX_SOURCES {
-            return smallvec![Object::Unknown];
+            return (smallvec![Object::Unknown], None);
         }
+        for input in inputs {
+            if !sources.contains(input) {
+                sources.push(*input);
+            }
+        }
+    }
+    (found, is_marked.then(|| mark(func, pointer)).flatten())
+}
+
+/// The operands of a `restrict`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Mark {
+    pub(super) scope: Value,
+    pub(super) group: u128,
+}
+
+/// The one mark that `pointer` is computed from. The search for its objects has bounded this one.
+fn mark(func: &Function, pointer: Value) -> Option<Mark> {
+    let mut sources: SmallVec<[Value; MAX_SOURCES]> = smallvec![pointer];
+    let (mut found, mut next) = (None, 0);
+    while let Some(&pointer) = sources.get(next) {
+        next += 1;
+        let op = func.def_op(pointer)?;
+        let inputs = match (func.opcode(op), func.operands(op)) {
+            (Opcode::Restrict, &[_, scope, group]) => {
+                let mark = Mark { scope, group: func.as_bits(group)? };
+                (*found.get_or_insert(mark) == mark).then_some(&[][..])?
+            }
+            (Opcode::PtrAdd | Opcode::Freeze, operands) => &operands[..1],
+            (Opcode::Select, operands) => &operands[1..],
+            (Opcode::Phi, operands) => operands,
+            _ => return None,
+        };
         for input in inputs {
             if !sources.contains(input) {
                 sources.push(*input);
@@ -61,7 +100,7 @@ fn global(symbols: &SymbolTable, root: Root) -> Object {
         Root::Symbol(name) if symbols.get(name).is_some_and(|s| !matches!(s.kind, SymbolKind::Alias { .. })) => {
             Object::Global(root)
         }
-        _ => Object::Foreign,
+        _ => Object::Opaque,
     }
 }
 
@@ -72,10 +111,11 @@ fn classify(func: &Function, symbols: &SymbolTable, pointer: Value) -> Option<Ob
         ValueDef::Argument(_) => match parameter(func, pointer) {
             Some(param) if param.attrs.contains(ParamAttrs::NO_ALIAS) || is_copy(param) => Object::Local(pointer),
             Some(_) => Object::Parameter,
-            None => Object::Foreign,
+            None => Object::Opaque,
         },
         ValueDef::Result(op) if is_allocation(func, symbols, op) => Object::Local(pointer),
-        ValueDef::Result(_) => Object::Foreign,
+        ValueDef::Result(op) if matches!(func.opcode(op), Opcode::Load | Opcode::Call) => Object::Foreign,
+        ValueDef::Result(_) => Object::Opaque,
         ValueDef::Placeholder => Object::Unknown,
     })
 }

@@ -6,6 +6,7 @@
 mod blocks;
 pub(crate) mod branches;
 mod chains;
+pub(crate) mod copies;
 mod selects;
 pub(crate) mod threading;
 

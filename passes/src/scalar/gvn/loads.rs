@@ -1,8 +1,10 @@
 //! Finds the value of a load by walking back to the stores, loads, fills and copies that reach it.
 //!
-//! If one edge into the load's block lacks a value, the load moves onto that edge.
+//! If one edge into the load's block lacks a value, the load moves onto that edge. An address that comes from the
+//! block's phis is looked for as each edge brings it.
 
-use crate::analysis::alias::Location;
+use crate::analysis::alias::{Address, Root, Term};
+use crate::scalar::cfg::along;
 use crate::scalar::fold;
 use crate::scalar::memory::{Memory, Span, Touch, address_blocks};
 use crate::scalar::reinterpret::{can_extract, can_repeat, extract, repeat_byte};
@@ -15,6 +17,8 @@ use std::rc::Rc;
 
 /// The steps that one load may take. A block and a write count as four, and any other access as one.
 const FUEL: isize = 800;
+/// The most edges for which an address is rewritten.
+const MAX_TRANSLATIONS: usize = 4;
 /// Accesses are remembered by blocks of this many bytes, to tell quickly that a load has no partner.
 const GRAIN: i64 = 16;
 
@@ -47,9 +51,26 @@ struct Query {
     span: Span,
     touch: Rc<Touch>,
     fuel: isize,
+    /// Whether the address is not the access's own, but what an edge brings. Its walk must not come around to the access.
+    is_translated: bool,
     /// The blocks at whose ends the value is known.
     settled: FxHashSet<Block>,
     sources: SmallVec<[Source; 4]>,
+}
+
+impl Query {
+    fn new(op: Op, ty: Type, span: Span, touch: Rc<Touch>) -> Self {
+        Self {
+            op,
+            ty,
+            span,
+            touch,
+            fuel: FUEL,
+            is_translated: false,
+            settled: FxHashSet::default(),
+            sources: SmallVec::new(),
+        }
+    }
 }
 
 impl<'a> Forwarder<'a> {
@@ -74,12 +95,12 @@ impl<'a> Forwarder<'a> {
         let grain = func.accessed(op).map(|_| span.offset.div_euclid(GRAIN));
         let has_partner = !self.seen.insert((span.base, grain)) || self.seen.contains(&(span.base, None));
         let Some((_, ty)) = func.accessed(op) else { return false };
-        let query = Query { op, ty, span, touch, fuel: FUEL, settled: FxHashSet::default(), sources: SmallVec::new() };
+        let query = Query::new(op, ty, span, touch);
         if func.opcode(op) == Opcode::Store {
             return has_partner && self.remove_store(func, query, position).is_some();
         }
         // In a header, the partner may come later in the loop.
-        (has_partner || self.loops.headed_by(func.block_of(op)).is_some())
+        (has_partner || self.loops.headed_by(func.block_of(op)).is_some() || self.is_translatable(func, &query))
             && self.remove_load(func, query, position).is_some()
     }
 
@@ -123,7 +144,7 @@ impl<'a> Forwarder<'a> {
     fn merge_predecessors(&mut self, func: &mut Function, query: &mut Query, position: usize) -> Option<Value> {
         let block = func.block_of(query.op);
         if block == func.entry() || address_blocks(func, &query.touch).contains(&block) {
-            return None;
+            return self.is_translatable(func, query).then(|| self.merge_translated(func, query, position))?;
         }
         let mut lacking = None;
         for &edge in func.predecessors(block) {
@@ -150,6 +171,73 @@ impl<'a> Forwarder<'a> {
         Some(updater.value_at_start(func, block))
     }
 
+    /// Whether the load is in a join that closes no cycle, and its address needs nothing from there but phis.
+    fn is_translatable(&self, func: &Function, query: &Query) -> bool {
+        let block = func.block_of(query.op);
+        let local = || query.touch.place().values().filter(|&value| func.def_block(value) == Some(block));
+        let is_earlier = |from| self.dominators.rank(from).is_some_and(|rank| Some(rank) < self.dominators.rank(block));
+        (2..=MAX_TRANSLATIONS).contains(&func.predecessors(block).len())
+            && local().next().is_some()
+            && local().all(|value| func.defined_by(value, Opcode::Phi).is_some())
+            && func.predecessor_blocks(block).all(is_earlier)
+    }
+
+    fn merge_translated(&mut self, func: &mut Function, query: &Query, position: usize) -> Option<Value> {
+        let (block, mut lacking) = (func.block_of(query.op), None);
+        let mut searches = SmallVec::<[(Edge, Query); MAX_TRANSLATIONS]>::new();
+        for &edge in func.predecessors(block) {
+            let touch = self.memory.moved(func, &query.touch, self.translate(func, &query.touch.place().address, edge));
+            let mut search = Query::new(query.op, query.ty, touch.span?, touch);
+            let has_partner = self.seen.contains(&(search.span.base, Some(search.span.offset.div_euclid(GRAIN))));
+            search.is_translated = true;
+            if !(has_partner && self.settle(func, &mut search, func.source(edge)))
+                && (lacking.replace(edge).is_some() || !self.may_move_to(func, edge, position))
+            {
+                return None;
+            }
+            searches.push((edge, search));
+        }
+        let phi = func.add_phi(block, query.ty);
+        for (edge, search) in &searches {
+            if lacking != Some(*edge) {
+                let value = self.value_at_end(func, search, func.source(*edge));
+                func.set_incoming(phi, *edge, value);
+            }
+        }
+        if let Some((edge, search)) = searches.iter().find(|search| lacking == Some(search.0)) {
+            let (home, value) = self.load_on_edge(func, search, *edge);
+            func.set_incoming(phi, Edge { op: func.terminator(home), index: 0 }, value);
+        }
+        func.set_value_name(func.result(phi), func.value_name(func.result(query.op)).cloned());
+        Some(func.result(phi))
+    }
+
+    /// `address` in terms of what `edge` brings to the phis.
+    fn translate(&self, func: &Function, address: &Address, edge: Edge) -> Address {
+        let mut translated = address.clone();
+        translated.terms.clear();
+        for &term in &address.terms {
+            translated.add_term(func, Term { index: along(func, edge, term.index), ..term });
+        }
+        if let Root::Value(root) = address.root {
+            translated.set_root(func, self.symbols, along(func, edge, root));
+        }
+        translated
+    }
+
+    /// What a query that has settled `block` found to be in memory at its end.
+    fn value_at_end(&self, func: &mut Function, query: &Query, block: Block) -> Value {
+        let mut updater = SsaUpdater::new(func, func.result(query.op));
+        for &source in &query.sources {
+            let value = self.materialize(func, source, query.ty);
+            if query.sources.len() == 1 {
+                return value;
+            }
+            updater.define(func.block_of(source.op), value);
+        }
+        updater.value_at_start(func, block)
+    }
+
     /// Whether the load is sure to run once `edge` is taken, and would not run more often there.
     fn may_move_to(&self, func: &Function, edge: Edge, position: usize) -> bool {
         let block = func.target(edge);
@@ -164,9 +252,9 @@ impl<'a> Forwarder<'a> {
 
     fn load_on_edge(&mut self, func: &mut Function, query: &Query, edge: Edge) -> (Block, Value) {
         let home = if func.opcode(edge.op) == Opcode::Jump { func.source(edge) } else { func.split_edge(edge) };
-        let Location { pointer, .. } = Location::of(func, query.op).expect("it is a load");
+        let pointer = func.operand(query.op, 0);
         let access = func.access(query.op).cloned().expect("it is a load");
-        let is_local = func.def_block(pointer) == Some(func.block_of(query.op));
+        let is_local = query.is_translated || func.def_block(pointer) == Some(func.block_of(query.op));
         let (end, loc) = (func.before_terminator(home), func.loc(query.op));
         let mut builder = Builder::at(func, end).located(loc);
         let pointer = if is_local { query.touch.place().address.build(&mut builder) } else { pointer };
@@ -179,6 +267,7 @@ impl<'a> Forwarder<'a> {
     /// Whether the value is known on every path to the end of `start`. If so, the query gains the sources.
     fn settle(&mut self, func: &Function, query: &mut Query, start: Block) -> bool {
         let (known_sources, stops) = (query.sources.len(), address_blocks(func, &query.touch));
+        let barrier = query.is_translated.then(|| func.block_of(query.op));
         let (mut pending, mut visited): (SmallVec<[Block; 8]>, SmallVec<[Block; 16]>) =
             (smallvec![start], SmallVec::new());
         while let Some(block) = pending.pop() {
@@ -188,6 +277,7 @@ impl<'a> Forwarder<'a> {
             visited.push(block);
             query.fuel -= 4 + func.predecessors(block).len() as isize;
             match self.scan(func, query, block, self.memory.lists[block].len()) {
+                _ if barrier == Some(block) => return false,
                 // The load's own value is whatever the edges into its block turn out to bring.
                 Scan::Found(source) if source.op == query.op && func.opcode(query.op) == Opcode::Load => {}
                 Scan::Found(source) => query.sources.push(source),

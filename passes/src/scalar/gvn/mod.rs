@@ -3,6 +3,7 @@
 //! One walk down the dominator tree does both, so that merged loads make addresses equal, and the reverse.
 
 mod loads;
+mod partial;
 
 use super::{count, fold, merge_promises, only_input, preorder};
 use crate::Context;
@@ -104,6 +105,7 @@ impl Table<'_> {
                 func.replace_op(op, func.result(leader));
                 true
             }
+            None if partial::merge(func, self.symbols, self.dominators, op).is_some() => true,
             None => {
                 self.leaders.insert(key, op);
                 false

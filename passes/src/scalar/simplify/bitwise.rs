@@ -40,6 +40,7 @@ impl Rules<'_> {
         // Carries only go upward.
         let reach = truncate(u128::MAX, 128 - mask.leading_zeros());
         match (self.opcode(op), self.operands(op)) {
+            (Load | LShr, _) => self.narrow_unit(value, mask),
             (Or | Xor, &[left, right]) if self.known(right).possible() & mask == 0 => Some(left),
             (Or | Xor, &[left, right]) if self.known(left).possible() & mask == 0 => Some(right),
             (And, &[left, right]) if !self.known(right).ones & mask == 0 => Some(left),
@@ -195,6 +196,11 @@ impl Rules<'_> {
                 _ if opcode == AShr => self.binary_number(AShr, Flags::NONE, inner, (width - 1).into()),
                 _ => self.number(0),
             });
+        }
+        if let Some((inner, first)) = self.shifted(value, Shl).filter(|shift| opcode == LShr && shift.1 < amount)
+            && inner_flags.contains(Flags::NUW)
+        {
+            return Some(self.binary_number(LShr, Flags::NONE, inner, (amount - first).into()));
         }
         let undone = if opcode == Shl {
             self.shifted(value, LShr).or(self.shifted(value, AShr))

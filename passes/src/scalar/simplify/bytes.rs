@@ -47,10 +47,15 @@ impl Rules<'_> {
         use Opcode::*;
         let op = self.def_op(value)?;
         let opcode = Some(self.opcode(op))
-            .filter(|opcode| matches!(opcode, Or | Add | Xor | And | Shl | LShr | ZExt | Trunc | Bswap))?;
+            .filter(|opcode| matches!(opcode, Or | Add | Xor | And | Shl | LShr | ZExt | Trunc | Bswap | Fshl))?;
         let mut layout = self.layout(self.operand(op, 0), fuel)?;
         match opcode {
             Bswap => layout.reverse(),
+            Fshl => {
+                let amount = self.as_bits(self.operand(op, 2)).filter(|amount| amount.is_multiple_of(8))?;
+                (self.operand(op, 0) == self.operand(op, 1))
+                    .then(|| layout.rotate_right(amount as usize / 8 % size))?;
+            }
             ZExt | Trunc => layout.resize(size, None),
             And => {
                 for (byte, mask) in layout.iter_mut().zip(self.as_bits(self.operand(op, 1))?.to_le_bytes()) {

@@ -135,6 +135,9 @@ impl Rules<'_> {
                     number << amount,
                 ))?
             }
+            None if let Some((inner, amount)) = self.shifted(value, Opcode::Shl) => (mask.trailing_zeros() >= amount
+                && number & !mask == 0)
+                .then_some((inner, mask >> amount, number >> amount))?,
             None => self
                 .inner(value, Opcode::ZExt)
                 .filter(|&inner| mask <= all_ones(self.ty(inner)))

@@ -5,6 +5,7 @@
 //! step of an address, and minima, maxima, absolute values, rotations and byte swaps are single operations.
 
 mod arithmetic;
+mod bit_fields;
 mod bitwise;
 mod bytes;
 mod calls;

@@ -45,7 +45,8 @@ impl Rules<'_> {
         let (op, opcode) = (self.op, self.opcode(self.op));
         match opcode {
             Phi => return only_input(&self, op).map(Outcome::Value),
-            Load | Store => return None,
+            Load => return None,
+            Store => return self.narrow_update(),
             // Not by folding, which would also answer for each input of a phi.
             IsConstant => return self.as_bits(self.operand(op, 0)).map(|_| Outcome::Value(self.number(1))),
             MemCpy | MemMove | MemSet => return self.block_operation(),

@@ -3,6 +3,7 @@
 //! A slot is cut wherever an access to it starts or ends. An access that spans several pieces, such
 //! as a copy of a structure or the integer that the ABI passes it in, is taken apart. The CFG does not change.
 
+pub(crate) mod lent;
 mod plan;
 mod rewrite;
 
@@ -28,6 +29,11 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
             0 => break,
             more => promoted += more,
         }
+    }
+    let shadowed = if cx.is_on(&lent::SHADOW) { lent::add_shadows(func, cx) } else { 0 };
+    if shadowed != 0 {
+        mem2reg::promote(func, &dominators);
+        cx.applied(func, Loc::UNKNOWN, format_args!("kept {} of lent slots in values", count(shadowed, "field")));
     }
     if split + promoted != 0 {
         let (split, promoted) = (count(split, "slot"), count(promoted, "slot"));

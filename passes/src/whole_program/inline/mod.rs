@@ -1,19 +1,21 @@
 //! Inlining, bottom-up over the call graph.
 //!
-//! A function is finished and cleaned up before its callers look at it. Among functions that call each
-//! other, the smaller goes into the larger. Functions whose callees are finished run in parallel.
+//! A function is finished and cleaned up before its callers look at it. Functions whose callees are
+//! finished run in parallel.
 
 pub(super) mod cost;
+mod restrict;
+mod schedule;
 mod splice;
 
 use super::call_graph::CallGraph;
 use super::{is_discardable, signatures_agree};
 use crate::manager::FORCE;
 use crate::{ModuleContext, Parameter, Pipeline, Remark, RemarkKind, Settings};
-use cost::{Policy, Site, Summary};
-use hopt_ir::analysis::{Dominators, Frequencies, Loops};
+use cost::{Budget, Heat, Policy, Site, Summary};
 use hopt_ir::{Diagnostic, Function, FunctionAttrs, Loc, Module, Op, Signature};
 use rayon::prelude::*;
+use schedule::Schedule;
 
 static ALWAYS_ONLY: Parameter = Parameter::switch("always-only", false, "inline only what is marked `alwaysinline`");
 static CLEAN: Parameter = Parameter::switch("clean-callers", true, "simplify a function before it is inlined in turn");
@@ -21,6 +23,8 @@ pub(crate) static PARAMETERS: [&Parameter; 5] = [&cost::MAX_SIZE, &cost::MAX_HOT
 
 /// It leaves alone what a profile decides, since it also runs before instrumentation.
 const CLEAN_UP: &str = "sroa,simplify,simplify-cfg{form-selects=false},simplify";
+/// How often the calls that inlining makes direct are inlined in turn.
+const MAX_ROUNDS: usize = 4;
 
 pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Diagnostic> {
     let always_only = cx.is_on(&ALWAYS_ONLY);
@@ -35,15 +39,19 @@ pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(),
     }
     let graph = CallGraph::new(module);
     let summaries: Vec<Summary> = module.functions.values().map(|func| Summary::new(func, &module.symbols)).collect();
-    let (ranks, levels) = schedule(&graph, &summaries);
-    let mut inliner = Inliner {
-        policy: Policy::new(module, cx, always_only),
-        clean_up: cx.is_on(&CLEAN).then(|| Pipeline::parse(CLEAN_UP).expect("these are built-in passes")),
-        settings: cx.settings(),
-        graph,
-        summaries,
-        ranks,
-    };
+    let executed = |(func, summary): (&Function, &Summary)| func.entry_count().unwrap_or(0) as f64 * summary.work;
+    let policy = Policy::new(cx, always_only, module.functions.values().zip(&summaries).map(executed).sum());
+    let Schedule { heights, levels } = Schedule::new(&graph, &summaries, |caller, calls| {
+        let func = &module.functions[caller];
+        let frequencies = cost::frequencies(func);
+        let is_likely = |&&(call, callee): &&(Op, usize)| {
+            let heat = Heat::new(&frequencies, func.block_of(call), func.call_attrs(call, &module.symbols));
+            policy.is_likely(heat, &summaries[callee], has_one_call(module, &graph, callee))
+        };
+        calls.iter().filter(is_likely).map(|call| call.1).collect()
+    });
+    let clean_up = cx.is_on(&CLEAN).then(|| Pipeline::parse(CLEAN_UP).expect("these are built-in passes"));
+    let mut inliner = Inliner { policy, clean_up, settings: cx.settings(), graph, summaries, heights };
     let mut calls_taken = vec![0.0; module.functions.len()];
     for level in levels {
         let vacant = |func: &Function| Function::new(func.name().clone(), Signature::default());
@@ -70,24 +78,12 @@ pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(),
     Ok(())
 }
 
-/// The rank of each function, which may inline those of lower rank, and the groups that can run together.
-fn schedule(graph: &CallGraph, summaries: &[Summary]) -> (Vec<usize>, Vec<Vec<usize>>) {
-    let (mut ranks, mut heights) = (vec![usize::MAX; summaries.len()], vec![0; summaries.len()]);
-    let mut levels: Vec<Vec<usize>> = Vec::new();
-    let by_size = |mut members: Vec<usize>| {
-        members.sort_by_key(|&index| {
-            (!summaries[index].attrs.contains(FunctionAttrs::ALWAYS_INLINE), summaries[index].size, index)
-        });
-        members
-    };
-    for (rank, index) in graph.components().into_iter().flat_map(by_size).enumerate() {
-        let finished = graph.calls[index].iter().filter(|call| ranks[call.1] < rank);
-        heights[index] = finished.map(|call| heights[call.1] + 1).max().unwrap_or(0);
-        ranks[index] = rank;
-        levels.resize_with(levels.len().max(heights[index] + 1), Vec::new);
-        levels[heights[index]].push(index);
-    }
-    (ranks, levels)
+/// Whether nothing but one call in this module can reach the function.
+fn has_one_call(module: &Module, graph: &CallGraph, callee: usize) -> bool {
+    let symbol = || module.symbols.get(module.functions[callee].name());
+    graph.call_counts[callee] == 1
+        && !graph.address_taken[callee]
+        && symbol().is_some_and(|symbol| is_discardable(symbol) && symbol.linkage == hopt_ir::Linkage::Internal)
 }
 
 struct Inliner<'a> {
@@ -96,7 +92,7 @@ struct Inliner<'a> {
     settings: &'a Settings,
     graph: CallGraph,
     summaries: Vec<Summary>,
-    ranks: Vec<usize>,
+    heights: Vec<usize>,
 }
 
 /// What happened in one caller.
@@ -112,74 +108,78 @@ struct Outcome {
 impl Inliner<'_> {
     fn visit(&self, module: &Module, index: usize, func: &mut Function) -> Outcome {
         let mut outcome = Outcome::default();
-        if self.graph.calls[index].is_empty() {
-            return outcome;
-        }
-        let mut chosen = self.choose(module, index, func, &mut outcome);
-        // From the last call to the first, so that splitting a block moves each operation once.
-        chosen.sort_by_key(|&(position, _)| std::cmp::Reverse(position));
-        let mut depth = self.summaries[index].depth;
-        for (position, calls) in chosen {
-            let (call, callee) = self.graph.calls[index][position];
-            splice::inline_call(func, call, &module.functions[callee], calls, self.has_one_call(module, callee));
-            outcome.inlined.push((callee, calls.unwrap_or(0.0)));
-            depth = depth.max(self.summaries[callee].depth + 1);
-        }
-        if !outcome.inlined.is_empty() {
+        let (mut calls, mut depth) = (self.graph.calls[index].clone(), self.summaries[index].depth);
+        let mut budget = self.policy.budget(&self.summaries[index]);
+        for _ in 0..MAX_ROUNDS {
+            let mut chosen = self.choose(module, index, func, &calls, &mut budget, &mut outcome);
+            if chosen.is_empty() {
+                break;
+            }
+            // From the last call to the first, so that splitting a block moves each operation once.
+            chosen.sort_by_key(|&(position, _)| std::cmp::Reverse(position));
+            let mut indirect = Vec::new();
+            for (position, count) in chosen {
+                let (call, callee) = calls[position];
+                let (body, summary) = (&module.functions[callee], &self.summaries[callee]);
+                let total =
+                    body.entry_count().filter(|&total| total != 0 && !has_one_call(module, &self.graph, callee));
+                let share = count.zip(total).map(|(count, total)| (count / total as f64).min(1.0));
+                indirect.extend(splice::inline_call(func, call, body, &summary.groups, share).into_iter().rev());
+                outcome.inlined.push((callee, count.unwrap_or(0.0)));
+                depth = depth.max(summary.depth + 1);
+            }
             func.remove_unreachable_blocks();
             if let Some(clean_up) = self.clean_up.as_ref().filter(|_| self.graph.call_counts[index] != 0) {
                 // The manager reports a panic as a crash of this pass.
-                outcome.nested_remarks =
-                    clean_up.run_nested(func, &module.symbols, self.settings).unwrap_or_else(|error| panic!("{error}"));
+                let remarks = clean_up.run_nested(func, &module.symbols, self.settings);
+                outcome.nested_remarks.extend(remarks.unwrap_or_else(|error| panic!("{error}")));
             }
+            let direct = |call: Op| Some((call, module.functions.get_index_of(func.callee(call)?)?));
+            calls = indirect.into_iter().rev().filter(|&call| func.is_live(call)).filter_map(direct).collect();
+        }
+        // Nothing reads the summary of a function that nothing calls.
+        let is_named = self.graph.call_counts[index] != 0 || self.graph.address_taken[index];
+        if is_named && !outcome.inlined.is_empty() {
             outcome.summary = Some(Summary { depth, ..Summary::new(func, &module.symbols) });
         }
         outcome
     }
 
-    /// Whether nothing but one call in this module can reach the function.
-    fn has_one_call(&self, module: &Module, callee: usize) -> bool {
-        let symbol = module.symbols.get(module.functions[callee].name());
-        let is_private =
-            symbol.is_some_and(|symbol| is_discardable(symbol) && symbol.linkage == hopt_ir::Linkage::Internal);
-        is_private && self.graph.call_counts[callee] == 1 && !self.graph.address_taken[callee]
-    }
-
-    /// The calls to inline, by their position among the function's calls, with how often training made them.
+    /// Those of `calls` to inline, by their position, with how often training made them.
     fn choose(
         &self,
         module: &Module,
         index: usize,
         func: &Function,
+        calls: &[(Op, usize)],
+        budget: &mut Budget,
         outcome: &mut Outcome,
     ) -> Vec<(usize, Option<f64>)> {
-        let dominators = Dominators::new(func);
-        let frequencies = Frequencies::new(func, &dominators, &Loops::new(func, &dominators));
-        let mut calls: Vec<(usize, (Op, usize))> = self.graph.calls[index].iter().copied().enumerate().collect();
+        if calls.is_empty() {
+            return Vec::new();
+        }
+        let frequencies = cost::frequencies(func);
+        let mut calls: Vec<(usize, (Op, usize))> = calls.iter().copied().enumerate().collect();
         let frequency = |call: Op| frequencies.block(func.block_of(call));
         calls.sort_by(|first, second| frequency(second.1.0).total_cmp(&frequency(first.1.0)));
-        let mut budget = self.policy.budget(&self.summaries[index]);
         let mut chosen = Vec::new();
         for (position, (call, callee)) in calls {
             let (block, body) = (func.block_of(call), &module.functions[callee]);
-            let verdict = if self.ranks[callee] >= self.ranks[index] {
-                Err("the call is recursive".into())
+            let verdict = if self.heights[callee] >= self.heights[index] {
+                Err("it leads back to the caller".into())
             } else if !signatures_agree(func, call, body) {
                 Err("the call does not match its signature".into())
             } else {
                 let site = Site {
                     func,
                     call,
-                    attrs: func.call_attrs(call, &module.symbols),
+                    heat: Heat::new(&frequencies, block, func.call_attrs(call, &module.symbols)),
                     caller: &self.summaries[index],
                     callee: &self.summaries[callee],
                     body,
-                    is_last: self.has_one_call(module, callee),
-                    frequency: frequencies.block(block),
-                    count: frequencies.count(block),
-                    is_cold: frequencies.is_cold(block),
+                    is_last: has_one_call(module, &self.graph, callee),
                 };
-                self.policy.decide(&site, &mut budget)
+                self.policy.decide(&site, budget)
             };
             chosen.extend(verdict.is_ok().then_some((position, frequencies.count(block))));
             let name = body.name();

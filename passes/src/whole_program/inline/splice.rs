@@ -1,18 +1,27 @@
 //! Replaces one call by a copy of its callee, and shares the callee's profile between the two.
 
+use super::restrict;
 use crate::loops::trips::scale_histograms;
 use hopt_ir::{Attr, Block, Builder, CloneMap, Function, InsertPoint, Op, Opcode, Passing, Type, Value};
 
-/// `calls` is how often training made the call. The `is_last` call of a callee takes its profile whole.
+/// `groups` are those of [`restrict::groups`]. The copy gets `share` of the callee's profile, or else all of it.
 ///
-/// The copy has no `restrict` parameters, so none outlives its call.
-pub(super) fn inline_call(func: &mut Function, call: Op, callee: &Function, calls: Option<f64>, is_last: bool) {
+/// Returns the calls in the copy that were indirect in the callee.
+pub(super) fn inline_call(
+    func: &mut Function,
+    call: Op,
+    callee: &Function,
+    groups: &[Option<u32>],
+    share: Option<f64>,
+) -> Vec<Op> {
     let (head, loc) = (func.block_of(call), func.loc(call));
-    let mut map = CloneMap::default();
-    for (index, (&param, declared)) in callee.params().iter().zip(&callee.signature().params).enumerate() {
-        let argument = func.operand(call, index + 1);
-        map.substitute(param, pass(&mut Builder::before(func, call), argument, declared.passing));
+    let mut arguments = func.operands(call)[1..].to_vec();
+    for (argument, declared) in arguments.iter_mut().zip(&callee.signature().params) {
+        *argument = pass(&mut Builder::before(func, call), *argument, declared.passing);
     }
+    restrict::mark(&mut Builder::before(func, call), &mut arguments, groups);
+    let mut map = CloneMap::default();
+    callee.params().iter().zip(arguments).for_each(|(&param, argument)| map.substitute(param, argument));
     let grows_stack =
         callee.blocks().flat_map(|block| callee.ops(block)).any(|op| callee.opcode(op) == Opcode::DynamicAlloca);
     let mark = grows_stack.then(|| Builder::before(func, call).value(Opcode::StackSave, Attr::None, &[], Type::PTR));
@@ -41,9 +50,11 @@ pub(super) fn inline_call(func: &mut Function, call: Op, callee: &Function, call
             func.erase_op(last);
         }
     }
-    if let Some((calls, total)) = calls.zip(callee.entry_count().filter(|&total| total != 0 && !is_last)) {
-        scale_histograms(func, copies, (calls / total as f64).min(1.0));
+    if let Some(share) = share {
+        scale_histograms(func, copies, share);
     }
+    let is_indirect = |&op: &Op| callee.opcode(op) == Opcode::Call && callee.callee(op).is_none();
+    callee.blocks().flat_map(|block| callee.ops(block)).filter(is_indirect).map(|op| map.op(op)).collect()
 }
 
 /// What the callee sees of `argument`.
