@@ -1,6 +1,7 @@
 //! Puts the code of a vector plan in front of the scalar loop, and shares the histogram out between them.
 
 use super::Vectorizer;
+use super::plans::NARROW_LANES;
 use super::safety::Freedom;
 use super::stages::{Form, Frame, Layout, Progress, Stage, VectorPlan};
 use super::widen::Inputs;
@@ -81,7 +82,10 @@ impl Vectorizer {
         if !plan.is_complete() || self.keeps_last {
             scalar = scalar.merged(&left[0].plus(kept));
         }
-        let is_settled = plan.has_loop() || counted.count.as_constant().is_some();
+        // With a profile, the counts that a wide loop passes over get a plan of their own.
+let was_trained = measured.as_ref().is_some_and(|trips| trips.entries() != 0);
+let passes_over = was_trained && plan.is_complete() && plan.least >= NARROW_LANES.into();
+let is_settled = (plan.has_loop() && !passes_over) || counted.count.as_constant().is_some();
         let attrs = func.loop_attrs_mut(site.header);
         attrs.trips = settle(&scalar);
         attrs.hints |= if is_settled { LoopHints::REMAINDER | LoopHints::NO_VECTORIZE } else { LoopHints::PEELED };

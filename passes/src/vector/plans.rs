@@ -20,6 +20,11 @@ pub(super) const MAX_STEPS: u64 = 6;
 /// The part of a stage's set-up that is neither hoisted nor shared with another stage.
 const UNSHARED_SETUP: f64 = 0.5;
 
+/// A count with less than this share of the entries counts as not seen.
+const UNSEEN_SHARE: f64 = 0.005;
+/// A plan with no more lanes than this treats short counts about as one for an unknown loop would.
+pub(super) const NARROW_LANES: u32 = 8;
+
 /// What one stage does on entry and exit, and in each step.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct StageCost {
@@ -28,8 +33,20 @@ pub(super) struct StageCost {
     latency: f64,
 }
 
-impl Vectorizer {
-    fn stage_cost(&self, stage: Stage, left: Left, target: &Target) -> StageCost {
+/// A plan that is made for long runs may be ruinous for short ones, which another input can bring. So where training
+/// saw none, the plan takes none, and leaves them a loop of their own to be planned as if there were no profile.
+fn leave_unseen_short_counts(plans: &mut Vec<VectorPlan>, counts: &Counts) {
+let sees_only_long = |plan: &VectorPlan| {
+counts.share() > 0.0 && counts.seen().all(|(bodies, share)| bodies >= plan.max_lanes().into() || share < UNSEEN_SHARE)
+};
+let can_part = plans.iter().any(VectorPlan::is_complete);
+plans.retain(|plan| !(can_part && sees_only_long(plan) && !plan.is_complete() && plan.max_lanes() > NARROW_LANES));
+for plan in plans.iter_mut().filter(|plan| plan.is_complete() && sees_only_long(plan)) {
+plan.least = plan.max_lanes().into();
+}
+}
+
+impl Vectorizer { fn stage_cost(&self, stage: Stage, left: Left, target: &Target) -> StageCost {
         // Only a few distinctions change the code.
         let lanes = u64::from(stage.lanes);
         let left = (if left.0 < lanes { left.0.min(1) } else { lanes }, left.1.clamp(lanes, 2 * lanes));
@@ -134,7 +151,10 @@ impl Vectorizer {
     /// The plans that start with a vector loop.
     pub(crate) fn loop_plans(&self, model: &Model<'_>, counts: &Counts) -> Vec<(Plan, f64)> {
         let constant = Some(model.max_bodies).filter(|_| model.evidence == Evidence::Proved);
-        let plans = self.whole_plans(model, constant);
+        let mut plans = self.whole_plans(model, constant);
+if model.evidence == Evidence::Histogram && !model.cx.is_forced() {
+leave_unseen_short_counts(&mut plans, counts);
+}
         let cost = |plan: VectorPlan| {
             let (taken, short) = counts.split(|bodies| bodies >= plan.least + u64::from(self.keeps_last));
             let cycles =
