@@ -97,7 +97,7 @@ class Cluster:
         logging.disable(logging.CRITICAL)
         self.address, self.timeout, self.wait = address, timeout, distributed.wait
         try:
-            self.client = distributed.Client(address, timeout=timeout, set_as_default=False)
+            self.client = distributed.Client(address, timeout=timeout)
         except (OSError, ValueError) as error:
             raise Failure(f"cannot reach the Dask scheduler at {address}: {error}") from error
 
