@@ -37,6 +37,9 @@ pub(crate) struct Args {
     /// How often each is run; the shortest run counts
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
+    /// Also print the size of each build's code and constants
+    #[arg(long)]
+    sizes: bool,
     /// Write the speed-ups as a chart to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
@@ -76,7 +79,21 @@ pub(crate) fn run(args: &Args) -> Outcome {
     progress.finish_and_clear();
     let results = Results { first_baseline: recipes.len() - baselines.len(), recipes, rows, runs: args.runs };
     print!("{}", results.table());
+    if args.sizes {
+        let names: String = results.recipes.iter().map(|recipe| format!(" `{recipe}` |")).collect();
+        println!("\n| Text, KiB |{names}\n|---|{}", "--:|".repeat(results.recipes.len()));
+        for (index, row) in results.rows.iter().enumerate() {
+            let cell = |recipe| Ok(format!(" {} |", text_bytes(&folder(index, recipe).join(recipe::PROGRAM))? >> 10));
+            println!("| {} |{}", row.name, (0..results.recipes.len()).map(cell).collect::<Outcome<String>>()?);
+        }
+    }
     args.chart.iter().try_for_each(|path| Ok(hopt::output::write(Some(path), results.chart().as_bytes())?))
+}
+
+/// What `size` counts as text.
+fn text_bytes(binary: &Path) -> Outcome<u64> {
+    let table = crate::process::output(Command::new("size").arg(binary))?;
+    Ok(table.lines().nth(1).and_then(|line| line.split_whitespace().next()).unwrap_or_default().parse()?)
 }
 
 /// The processor time of one run on the `ref` input.
