@@ -13,6 +13,8 @@ pub struct Options {
     pub shared: bool,
     /// Whether to record source lines, as with `-g`.
     pub debug_lines: bool,
+    /// The directory that the files of those lines are relative to, if not the current one.
+    pub source_directory: Option<String>,
     /// Whether to spend time on better code.
     pub optimize: bool,
     /// Whether to prove each register allocation correct, which is slow.
@@ -30,7 +32,15 @@ impl Default for Options {
 impl Options {
     /// The default options for `target`.
     pub fn new(target: Target) -> Self {
-        Self { target, shared: false, debug_lines: false, optimize: true, check_allocation: false, jit: false }
+        Self {
+            target,
+            shared: false,
+            debug_lines: false,
+            source_directory: None,
+            optimize: true,
+            check_allocation: false,
+            jit: false,
+        }
     }
 
     /// The default options for the machine that this process runs on.

@@ -82,9 +82,10 @@ fn frame_instruction(step: UnwindStep) -> CallFrameInstruction {
 }
 
 /// One compilation unit, with its lines and an entry for each function. Version 4 is the one that every tool reads.
-pub(super) fn debug_sections(image: &Image) -> Result<Vec<(SectionId, DwarfSection)>> {
+pub(super) fn debug_sections(image: &Image, directory: Option<&str>) -> Result<Vec<(SectionId, DwarfSection)>> {
     let encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 8 };
-    let directory = dwarf_string(&std::env::current_dir().unwrap_or_default().to_string_lossy(), ".");
+    let current = std::env::current_dir().unwrap_or_default();
+    let directory = dwarf_string(directory.unwrap_or(&current.to_string_lossy()), ".");
     let first_file = || image.functions.iter().find_map(|function| Some(&function.source.origins().first()?.file));
     let file = dwarf_string(image.module.source_file.as_ref().or_else(first_file).map_or("", |file| file), "-");
     let mut dwarf = DwarfUnit::new(encoding);

@@ -43,7 +43,7 @@ fn write_object(image: &Image, options: &Options) -> Result<Vec<u8>, Box<dyn std
     if !image.functions.is_empty() {
         writer.add_dwarf(&[unwind_section(image)?])?;
         if options.debug_lines {
-            writer.add_dwarf(&debug_sections(image)?)?;
+            writer.add_dwarf(&debug_sections(image, options.source_directory.as_deref())?)?;
         }
     }
     // Without this section the linker makes the stack executable.

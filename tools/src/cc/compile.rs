@@ -114,7 +114,9 @@ impl<'o> Compiler<'o> {
             Some(None) => {
                 module.source_file.get_or_insert_with(|| source.path.display().to_string().into());
                 self.optimize(&mut module, source, Pipeline::parse(BEFORE_SUMMARIES)?, log)?;
-                return lto::generate(module, super::lto::recorded(options));
+                let directory =
+                    std::env::current_dir().ok().filter(|_| options.debug).map(|path| path.display().to_string());
+                return lto::generate(module, super::lto::recorded(options), directory.as_deref());
             }
             Some(Some(reason)) => {
                 let message = format!("{} is compiled without -flto: {reason}", source.path.display());

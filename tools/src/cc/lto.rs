@@ -98,7 +98,10 @@ fn recipe(words: impl Iterator<Item = String>, current: &Options) -> Result<Reci
     (settings.remarks, settings.verify_each) = (asked.remarks, asked.verify_each);
     settings.print_after.clone_from(&asked.print_after);
     let words = recorded(&options).into_iter().chain(options.pic.then(|| "-fPIC".into())).collect();
-    Ok(Recipe { words, codegen: options.codegen(), pipeline: options.pipeline, settings: options.settings })
+    let mut codegen = options.codegen();
+    // Where a job runs must make no difference.
+    codegen.source_directory = Some(".".into());
+    Ok(Recipe { words, codegen, pipeline: options.pipeline, settings: options.settings })
 }
 
 /// Compiles one partition, as a distributor has asked.

@@ -5,6 +5,7 @@ use hopt_ir::{
     Variable,
 };
 use std::fmt::Write;
+use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The symbols that the definition of `symbol` refers to, with repeats.
@@ -97,21 +98,48 @@ pub(super) fn text(module: &Module, symbol: &Symbol) -> String {
     alone.to_string()
 }
 
+/// The stretches of `text` that are source locations.
+fn locations(text: &str) -> Vec<Range<usize>> {
+    let (mut found, mut start, mut in_string) = (Vec::new(), None, false);
+    let mut bytes = text.bytes().enumerate();
+    while let Some((position, byte)) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => _ = bytes.next(),
+            _ if in_string => {}
+            b' ' if [" loc(", " source("].iter().any(|word| text[position..].starts_with(word)) => {
+                start = Some(position)
+            }
+            b')' => found.extend(start.take().map(|start| start..position + 1)),
+            _ => {}
+        }
+    }
+    found
+}
+
+/// `text` with each source location replaced by what `change` adds for it.
+fn with_locations(text: &str, change: impl Fn(&str, &mut String)) -> String {
+    let (mut changed, mut done) = (String::with_capacity(text.len()), 0);
+    for location in locations(text) {
+        changed += &text[done..location.start];
+        done = location.end;
+        change(&text[location], &mut changed);
+    }
+    changed + &text[done..]
+}
+
 /// A hash of `text` that leaves out the source locations.
 pub(super) fn hash_of_code(text: &str) -> u64 {
-    let (mut code, mut rest) = (Vec::with_capacity(text.len()), text.as_bytes());
-    let (mut in_string, mut in_place) = (false, false);
-    while let [byte, after @ ..] = rest {
-        let length = if in_string && *byte == b'\\' { rest.len().min(2) } else { 1 };
-        in_string ^= *byte == b'"';
-        in_place |= !in_string && *byte == b' ' && (after.starts_with(b"loc(") || after.starts_with(b"source("));
-        if !in_place {
-            code.extend_from_slice(&rest[..length]);
-        }
-        in_place &= in_string || *byte != b')';
-        rest = &rest[length..];
-    }
-    xxh3_64(&code)
+    xxh3_64(with_locations(text, |_, _| {}).as_bytes())
+}
+
+/// `text` with `directory` in front of the relative names of source files, which then hold wherever it is compiled.
+pub(super) fn anchored(text: &str, directory: &str) -> String {
+    let directory = directory.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    with_locations(text, |location, changed| match location.split_once('"') {
+        Some((before, file)) if !file.starts_with('/') => changed.extend([before, "\"", &directory, "/", file]),
+        _ => changed.push_str(location),
+    })
 }
 
 /// A number that is the same for a call and a function if the call passes and expects what the function takes and gives.

@@ -31,12 +31,15 @@ pub(crate) fn obstacle(module: &Module) -> Option<&'static str> {
 }
 
 /// The object for a prepared module without an [`obstacle`]. `options` will be used to optimize it.
-pub(crate) fn generate(mut module: Module, options: Vec<String>) -> Result<Vec<u8>, Error> {
+///
+/// Line tables need the `directory` that it was compiled in.
+pub(crate) fn generate(mut module: Module, options: Vec<String>, directory: Option<&str>) -> Result<Vec<u8>, Error> {
     adopt_inline_copies(&mut module);
     steady_names(&mut module);
     let summaries = summary::summarize(&mut module);
     let defined: Vec<&Symbol> = module.symbols.iter().filter(|symbol| module.defines(symbol.name())).collect();
-    let texts: Vec<String> = defined.par_iter().map(|symbol| body::text(&module, symbol)).collect();
+    let anchored = |text: String| directory.map(|directory| body::anchored(&text, directory)).unwrap_or(text);
+    let texts: Vec<String> = defined.par_iter().map(|symbol| anchored(body::text(&module, symbol))).collect();
 
     let mut writer = IndexWriter { module: &module, index: Index::default(), ids: FxHashMap::default() };
     writer.index.source = module.source_file.as_deref().unwrap_or_default().to_owned();

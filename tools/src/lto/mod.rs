@@ -67,13 +67,15 @@ pub(crate) struct Recipe {
     pub(crate) codegen: hopt_codegen_x86::Options,
 }
 
+/// Gives the recipe for a unit with these options, whose code may or may not go into a shared library.
+type RecipeFor<'a> = dyn Fn(&[String], bool) -> Result<Recipe, Error> + Sync + 'a;
+
 /// One link.
 pub(crate) struct Link<'a> {
     pub(crate) line: &'a LinkLine,
     pub(crate) options: &'a Options,
     pub(crate) parallelism: &'a Parallelism,
-    /// The recipe for a unit with these options, whose code may or may not go into a shared library.
-    pub(crate) recipe: &'a (dyn Fn(&[String], bool) -> Result<Recipe, Error> + Sync),
+    pub(crate) recipe: &'a RecipeFor<'a>,
     pub(crate) wants_remarks: bool,
     /// The file that the linker will make.
     pub(crate) product: &'a Path,

@@ -77,7 +77,7 @@ fn split<'w>(option: &'w [u8], next: Option<&'w OsString>) -> (&'w str, &'w OsSt
     let (name, value) = (text(sides.next().unwrap_or_default()), sides.next());
     match (option, value) {
         (_, None) if takes_value(name) => (name, next.map_or("".as_ref(), OsString::as_os_str), true),
-        ([b'l' | b'L' | b'z', rest @ ..], _) if !is_double && !(name.len() > 1 && takes_value(name)) => {
+        ([b'l' | b'L' | b'z', rest @ ..], _) if !(is_double || name.len() > 1 && takes_value(name)) => {
             (text(&option[..1]), OsStr::from_bytes(rest), false)
         }
         ([b'u' | b'e' | b'T', rest @ ..], None) if !name.contains('-') => {

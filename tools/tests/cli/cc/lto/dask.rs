@@ -45,7 +45,7 @@ fn two_workers_give_the_local_bytes_although_one_dies() {
     let mut scheduler = Server::start(&home, "dask_scheduler --port 0");
     let mut workers = [(); 2].map(|()| Server::start(&home, "dask_worker --nthreads 1 --no-nanny"));
     let project = chain();
-    project.hcc(&format!("{CHAIN} -o local"));
+    project.hcc(&format!("{CHAIN} -g -o local"));
     let address = loop {
         let text = std::fs::read(home.path("scheduler.json")).unwrap_or_default();
         match serde_json::from_slice::<serde_json::Value>(&text) {
@@ -56,7 +56,7 @@ fn two_workers_give_the_local_bytes_although_one_dies() {
     };
     let with_compiler = |name: &str, text: &str| {
         home.script(name, text);
-        format!("{} -fthinlto-remote-compiler={}", through(&address, 120), home.path(name).display())
+        format!("{} -g -fthinlto-remote-compiler={}", through(&address, 120), home.path(name).display())
     };
 
     // No job may know where the link runs.

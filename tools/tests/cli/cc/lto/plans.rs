@@ -93,7 +93,7 @@ fn units_keep_their_options() {
     project.hcc("main.o wide.o plain.o -o program");
     let code = |function| project.tool("objdump", &format!("-l --disassemble={function} program"));
     assert!(code("wide").contains("ymm") && !code("main").contains("ymm"));
-    says(&code("main"), &["main.c:1", "plain.c:2"]);
+    says(&code("main"), &["main.c:1", &format!("{}:2", project.path("plain.c").display())]);
     project.hcc("main.o wide.o plain.o -fno-tree-vectorize -o program");
     assert!(!code("wide").contains("ymm"));
 }
