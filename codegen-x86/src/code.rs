@@ -2,21 +2,50 @@
 
 use hopt_ir::{Name, SourcePosition};
 
-/// The machine code of one function. Every offset counts bytes from its first instruction.
+/// The machine code of one function.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct MachineCode {
+    /// The part with the entry, then the code that never ran in training, if that is set apart.
+    pub(crate) parts: Vec<Part>,
+    /// Read-only data, reached by [`Referent::Constant`].
+    pub(crate) constants: Vec<u8>,
+    /// A power of two that must divide the address of `constants`; zero counts as one.
+    pub(crate) constant_align: u32,
+    pub(crate) jump_tables: Vec<JumpTable<Label>>,
+    /// How many of its instructions training ran.
+    pub(crate) heat: f64,
+}
+
+/// A place in one of [`MachineCode::parts`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Label {
+    pub(crate) part: usize,
+    pub(crate) offset: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct JumpTable<T> {
+    pub(crate) targets: Vec<T>,
+    /// Whether an entry is an address, which the loader must relocate. Otherwise it is an `i32`: its target less the
+    /// table's start.
+    pub(crate) is_absolute: bool,
+}
+
+impl<T: Copy> JumpTable<T> {
+    pub(crate) fn map<U>(&self, convert: impl FnMut(T) -> U) -> JumpTable<U> {
+        JumpTable { targets: self.targets.iter().copied().map(convert).collect(), is_absolute: self.is_absolute }
+    }
+}
+
+/// Code in one piece. Every offset counts bytes from its first instruction.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Part {
     /// Instructions and nothing else, with zeros under the relocations.
     pub(crate) bytes: Vec<u8>,
     /// A power of two that must divide the address of the first byte.
     pub(crate) align: u32,
     /// In order of offset.
     pub(crate) relocations: Vec<CodeRelocation>,
-    /// Read-only data, reached by [`Referent::Constant`].
-    pub(crate) constants: Vec<u8>,
-    /// A power of two that must divide the address of `constants`; zero counts as one.
-    pub(crate) constant_align: u32,
-    /// The offsets that each table leads to. In memory an entry is an `i32`: its target less the table's start.
-    pub(crate) jump_tables: Vec<Vec<u32>>,
     /// How the frame changes, in order. A step holds from its offset on, which is the end of the instruction that caused it.
     pub(crate) unwind: Vec<(u32, UnwindStep)>,
     /// Where the code from each offset on came from, in order. Empty unless [`Options::debug_lines`](crate::Options).
@@ -42,6 +71,8 @@ pub(crate) enum Referent {
     Constant(u32),
     /// This one of [`MachineCode::jump_tables`].
     JumpTable(u32),
+    /// A place in the function's other part.
+    Code(Label),
 }
 
 /// How a relocation's field is computed. The linker rewrites the thread-local sequences, so they must be exactly these.

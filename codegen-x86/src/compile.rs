@@ -11,12 +11,15 @@ pub(crate) fn compile_function(
     symbols: &SymbolTable,
     options: &Options,
 ) -> Result<MachineCode, Diagnostic> {
-    let attrs = symbols.get(func.name().as_str()).map_or(FunctionAttrs::NONE, |symbol| symbol.function_attrs());
+    let symbol = symbols.get(func.name().as_str());
+    let attrs = symbol.map_or(FunctionAttrs::NONE, |symbol| symbol.function_attrs());
     let cx = Context {
         symbols,
         options,
         prefers_size: attrs.intersects(FunctionAttrs::OPTIMIZE_SIZE | FunctionAttrs::COLD)
             || func.entry_count() == Some(0),
+        is_trained: func.entry_count() > Some(0),
+        has_own_section: symbol.is_some_and(|symbol| symbol.section.is_some()),
     };
     let shape = prepare::prepare(&mut func, cx);
     let body = select::select(&func, &shape, cx)?;
@@ -32,6 +35,9 @@ pub(crate) struct Context<'a> {
     pub(crate) options: &'a Options,
     /// Whether the function is cold or asks for small code.
     pub(crate) prefers_size: bool,
+    /// Whether its frequencies were measured.
+    pub(crate) is_trained: bool,
+    pub(crate) has_own_section: bool,
 }
 
 impl Context<'_> {

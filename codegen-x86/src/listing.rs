@@ -3,10 +3,10 @@
 //! Instructions are decoded from the finished machine code and printed in Intel's syntax. One that the assembler
 //! might read differently is given as bytes, with its text in a comment.
 
-use crate::code::{RelocationKind, UnwindStep};
+use crate::code::{JumpTable, RelocationKind, UnwindStep};
 use crate::elf::{dwarf_register, relocation_type, section_attributes, section_type};
 use crate::image::{
-    Content, Definition, Field, Fixup, Image, Place, PlacedFunction, Section, Target, other_name, startup_section,
+    Content, Definition, Field, Fixup, Image, Place, PlacedFunction, Pool, Section, Target, other_name, startup_section,
 };
 use crate::options::Options;
 use hopt_ir::{Attr, Diagnostic, Linkage, Module, Name, SourcePosition, Visibility};
@@ -28,8 +28,8 @@ pub fn disassemble(module: &Module, options: &Options) -> Result<String, Diagnos
 enum Item<'i> {
     Function(&'i PlacedFunction<'i>),
     Variable(&'i Name),
-    Constants(&'i PlacedFunction<'i>),
-    JumpTable(&'i PlacedFunction<'i>, usize),
+    Constants(&'i Pool),
+    JumpTable(&'i JumpTable<Place>),
 }
 
 struct Listing<'i> {
@@ -73,8 +73,8 @@ impl<'i> Listing<'i> {
             match item {
                 Item::Function(function) => self.function(function)?,
                 Item::Variable(name) => self.variable(name)?,
-                Item::Constants(function) => self.constants(function, place)?,
-                Item::JumpTable(function, table) => self.jump_table(function, table)?,
+                Item::Constants(pool) => self.constants(pool)?,
+                Item::JumpTable(table) => self.jump_table(place, table)?,
             }
         }
         for (array, calls) in [(".init_array", &image.module.constructors), (".fini_array", &image.module.destructors)]
@@ -184,28 +184,25 @@ impl<'i> Listing<'i> {
         }
     }
 
-    fn constants(&mut self, function: &PlacedFunction, start: Place) -> fmt::Result {
-        writeln!(self.out, "\t.balign {}", function.code.constant_align.max(1))?;
-        let (section, end) = (&self.image.sections[start.section], start.plus(function.code.constants.len() as u64));
-        let fixups = fixups_in(&self.image.sections[function.place.section], code_range(function));
-        let targets =
-            fixups.iter().filter_map(|fixup| fixup.target.place()).filter(|place| (start..end).contains(place));
-        let mut at = start.offset;
-        for place in targets.collect::<BTreeSet<_>>() {
+    fn constants(&mut self, pool: &Pool) -> fmt::Result {
+        writeln!(self.out, "\t.balign {}", pool.align.max(1))?;
+        let section = &self.image.sections[pool.place.section];
+        let mut at = pool.place.offset;
+        for place in pool.entries.iter().map(|&entry| pool.place.plus(entry.into())).collect::<BTreeSet<_>>() {
             self.data(section, at..place.offset)?;
             let label = self.label(place);
             writeln!(self.out, "{label}:")?;
             at = place.offset;
         }
-        self.data(section, at..end.offset)
+        self.data(section, at..pool.place.offset + pool.size)
     }
 
-    fn jump_table(&mut self, function: &PlacedFunction, table: usize) -> fmt::Result {
-        let start = self.label(function.jump_tables[table]);
-        writeln!(self.out, "\t.balign 4\n{start}:")?;
-        function.code.jump_tables[table].iter().try_for_each(|&target| {
-            let target = self.label(function.place.plus(target.into()));
-            writeln!(self.out, "\t.long {target}-{start}")
+    fn jump_table(&mut self, place: Place, table: &JumpTable<Place>) -> fmt::Result {
+        let start = self.label(place);
+        writeln!(self.out, "\t.balign {}\n{start}:", if table.is_absolute { 8 } else { 4 })?;
+        table.targets.iter().try_for_each(|&target| match self.label(target) {
+            target if table.is_absolute => writeln!(self.out, "\t.quad {target}"),
+            target => writeln!(self.out, "\t.long {target}-{start}"),
         })
     }
 
@@ -218,7 +215,7 @@ impl<'i> Listing<'i> {
     }
 
     fn function(&mut self, function: &PlacedFunction) -> fmt::Result {
-        let name = function.source.name();
+        let name = &function.name;
         self.define(name)?;
         writeln!(self.out, "\t.cfi_startproc\n\t.intel_syntax noprefix")?;
         let (section, range) = (&self.image.sections[function.place.section], code_range(function));
@@ -226,7 +223,7 @@ impl<'i> Listing<'i> {
         let is_local_branch =
             |inst: &&Instruction| is_branch(inst) && fixups_in(section, inst.ip()..inst.next_ip()).is_empty();
         let branches = instructions.iter().filter(is_local_branch).map(Instruction::near_branch_target);
-        let cases = function.code.jump_tables.iter().flatten().map(|&target| range.start + u64::from(target));
+        let cases = function.entries.iter().map(|&target| range.start + u64::from(target));
         let targets: BTreeSet<u64> =
             branches.chain(cases).filter(|at| (range.start..=range.end).contains(at)).collect();
         for &offset in &targets {
@@ -347,11 +344,9 @@ impl<'i> Listing<'i> {
 /// Everything that has a place, in order, but for aliases, constructors and destructors.
 fn items<'i>(image: &'i Image) -> Vec<(Place, Item<'i>)> {
     let mut items = Vec::new();
-    for function in &image.functions {
-        items.push((function.place, Item::Function(function)));
-        items.extend(function.constants.map(|place| (place, Item::Constants(function))));
-        items.extend(function.jump_tables.iter().enumerate().map(|(n, &place)| (place, Item::JumpTable(function, n))));
-    }
+    items.extend(image.functions.iter().map(|function| (function.place, Item::Function(function))));
+    items.extend(image.pools.iter().map(|pool| (pool.place, Item::Constants(pool))));
+    items.extend(image.jump_tables.iter().map(|(place, table)| (*place, Item::JumpTable(table))));
     let variables = image.module.symbols.iter().filter(|symbol| symbol.variable().is_some()).map(|s| s.name());
     items.extend(variables.filter_map(|name| Some((image.definitions.get(name)?.place, Item::Variable(name)))));
     items.sort_by_key(|(place, _)| *place);
@@ -362,7 +357,7 @@ fn items<'i>(image: &'i Image) -> Vec<(Place, Item<'i>)> {
 /// decode as anything, so no instruction is allowed to run over a place that is known to start one.
 fn decode(function: &PlacedFunction) -> Vec<Instruction> {
     let code = &function.code;
-    let mut starts: BTreeSet<u32> = code.jump_tables.iter().flatten().copied().collect();
+    let mut starts: BTreeSet<u32> = function.entries.iter().copied().collect();
     starts.extend(code.unwind.iter().map(|step| step.0).chain([0, code.bytes.len() as u32]));
     let pieces = starts.iter().zip(starts.iter().skip(1)).flat_map(|(&start, &end)| {
         let (bytes, address) = (&code.bytes[start as usize..end as usize], function.place.offset + u64::from(start));

@@ -3,7 +3,7 @@
 //! Most are one [`Form`] with its fields filled in. The flags are not a value: a reader follows its writer in the same
 //! block, and the allocator puts only moves between them.
 
-use crate::code::{Referent, RelocationKind};
+use crate::code::{JumpTable, Referent, RelocationKind};
 use crate::isa::{Cond, Form, Size, form};
 use hopt_ir::Loc;
 use regalloc2::{Block, InstRange, Operand, OperandConstraint, OperandKind, OperandPos, PReg, PRegSet, RegClass, VReg};
@@ -89,6 +89,8 @@ pub(crate) enum Kind {
     ThreadLocal(Reference),
     /// Opaque code, which may change the flags and [`Inst::clobbers`].
     Bytes(Box<[u8]>),
+    /// Lowers `rsp` to `reg`, touching each page on the way.
+    Probe,
     /// Goes to the block's only successor.
     Jump,
     /// Goes to the first successor if the condition holds, else to the second.
@@ -292,7 +294,7 @@ impl Inst {
         match self.kind {
             Kind::Plain(form) => form.has(form::FLAGS),
             Kind::Add(_) => self.flags == FlagsRule::Set,
-            Kind::Call(_) | Kind::ThreadLocal(_) | Kind::Bytes(_) => true,
+            Kind::Call(_) | Kind::ThreadLocal(_) | Kind::Bytes(_) | Kind::Probe => true,
             _ => false,
         }
     }
@@ -315,6 +317,8 @@ pub(crate) struct BlockData {
     pub(crate) is_cold: bool,
     /// Whether it runs much less often than the loop or function around it.
     pub(crate) is_rare: bool,
+    /// Whether it is in a loop that must be fast on inputs unlike those of training.
+    pub(crate) is_fallback: bool,
 }
 
 /// What a function asks of its frame, besides spill slots and saved registers.
@@ -339,7 +343,7 @@ pub(crate) struct Body {
     pub(crate) references: Vec<(RelocationKind, Referent)>,
     pub(crate) constants: Vec<u8>,
     pub(crate) constant_align: u32,
-    pub(crate) jump_tables: Vec<Vec<Block>>,
+    pub(crate) jump_tables: Vec<JumpTable<Block>>,
     pub(crate) frame: FrameNeeds,
 }
 

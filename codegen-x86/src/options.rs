@@ -17,6 +17,8 @@ pub struct Options {
     pub source_directory: Option<String>,
     /// Whether to spend time on better code.
     pub optimize: bool,
+    /// Whether a frame that grows by a page or more touches each page, so that it cannot skip the stack's guard.
+    pub probe_stack: bool,
     /// Whether to prove each register allocation correct, which is slow.
     pub check_allocation: bool,
     /// Set by [`Jit`](crate::Jit), whose code no linker sees.
@@ -38,6 +40,7 @@ impl Options {
             debug_lines: false,
             source_directory: None,
             optimize: true,
+            probe_stack: true,
             check_allocation: false,
             jit: false,
         }
@@ -70,7 +73,14 @@ pub fn host_level() -> Level {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::is_x86_feature_detected as has;
-        if has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt") {
+        if has!("avx2")
+            && has!("fma")
+            && has!("bmi1")
+            && has!("bmi2")
+            && has!("lzcnt")
+            && has!("popcnt")
+            && has!("movbe")
+        {
             return Level::V3;
         }
     }

@@ -127,10 +127,16 @@ fn an_object_is_the_same_for_any_number_of_threads() {
 }
 
 #[test]
-fn hot_functions_come_first_and_those_that_never_ran_go_apart() {
-    let function = |(name, count)| format!("func @{name}() count({count}) {{\n  return\n}}\n");
-    let module = parse(&[("never", 0), ("warm", 10), ("hot", 9000)].map(function).concat());
-    let listing = disassemble(&module, &Options::default()).unwrap();
-    let places = ["hot:", "warm:", ".text.unlikely", "never:"].map(|text| listing.find(text).unwrap());
-    assert!(places.is_sorted(), "{listing}");
+fn functions_are_ordered_by_heat_and_then_by_their_first_runs() {
+    let function = |(name, profile)| format!("func @{name}() {profile} {{\n  return\n}}\n");
+    let profiles = [
+        ("never", "count(0)"),
+        ("late", "count(10) first(30)"),
+        ("hot", "count(90000) first(2)"),
+        ("early", "count(1) first(3)"),
+        ("hottest", "count(90000000) first(40)"),
+    ];
+    let listing = disassemble(&parse(&profiles.map(function).concat()), &Options::default()).unwrap();
+    let order = [".text.hot", "hottest:", "hot:", ".text.sorted.", "early:", "late:", ".text.unlikely", "never:"];
+    assert!(order.map(|text| listing.find(text).unwrap()).is_sorted(), "{listing}");
 }

@@ -5,17 +5,20 @@
 
 use super::SAVE_COST;
 use super::lifetimes::{Lifetimes, Partner, Point, REGISTERS, Range, Register, clip};
+use super::occupancy::Occupancy;
+use super::region::Search;
 use crate::abi::CALL_CLOBBERS;
 use crate::isa::RBP;
 use crate::mir::Body;
 use smallvec::SmallVec;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BinaryHeap;
 use std::ops::ControlFlow;
 
 /// The registers with short encodings come first, and those that must be saved last.
 const GENERALS: [Register; 15] = [0, 1, 2, 6, 7, 8, 9, 10, 11, 3, 5, 14, 15, 12, 13];
-/// The ranges that may be looked at, for each instruction and at least.
+const VECTORS: [Register; 16] = [16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31];
+/// The ranges and spans that may be looked at, for each instruction and at least.
 const STEPS_PER_INST: usize = 1500;
 const MIN_STEPS: usize = 1_000_000;
 /// The most pieces that one evicts, and that move aside to save a copy.
@@ -47,16 +50,15 @@ pub(super) struct Assignment<'a> {
     pub(super) body: &'a Body,
     pub(super) lifetimes: &'a Lifetimes,
     pub(super) pieces: Vec<Piece>,
-    /// For each register, the end and the piece of the range that starts at each point.
-    occupied: [BTreeMap<Point, (Point, u32)>; REGISTERS],
-    /// The register of the piece that holds each use.
-    at_use: Vec<Option<Register>>,
+    pub(super) occupancy: Occupancy<'a>,
+    pub(super) search: Search,
+    /// The latest piece that held each use.
+    at_use: Vec<u32>,
     /// The register that each bundle had last.
     last: Vec<Option<Register>>,
     /// The registers that cost nothing more to use.
     paid_for: u32,
     queue: BinaryHeap<(bool, u32, Reverse<u32>)>,
-    pub(super) steps: std::cell::Cell<usize>,
 }
 
 /// Fails if it takes too long, or an instruction needs more registers than there are.
@@ -64,21 +66,21 @@ pub(super) fn assign<'a>(body: &'a Body, lifetimes: &'a Lifetimes) -> Option<Ass
     let mut this = Assignment {
         body,
         lifetimes,
-        pieces: Vec::new(),
-        occupied: Default::default(),
-        at_use: vec![None; lifetimes.uses.len()],
+        pieces: Vec::with_capacity(lifetimes.bundles.len()),
+        occupancy: Occupancy::new(body, &lifetimes.is_early),
+        search: Search::default(),
+        at_use: vec![u32::MAX; lifetimes.uses.len()],
         last: vec![None; lifetimes.bundles.len()],
         paid_for: CALL_CLOBBERS,
         queue: BinaryHeap::new(),
-        steps: 0.into(),
     };
     for (bundle, data) in lifetimes.bundles.iter().enumerate().filter(|(_, data)| !data.ranges.is_empty()) {
-        let piece = this.add_piece(bundle, data.ranges[..].into(), data.uses[..].into(), 0);
+        let piece = this.add_piece(bundle, SmallVec::from_slice(&data.ranges), SmallVec::from_slice(&data.uses), 0);
         this.enqueue(piece);
     }
     while let Some((_, _, Reverse(piece))) = this.queue.pop() {
         this.place(piece as usize)?;
-        if this.steps.get() > MIN_STEPS + STEPS_PER_INST * body.insts.len() {
+        if this.search.steps > MIN_STEPS + STEPS_PER_INST * body.insts.len() {
             return None;
         }
     }
@@ -108,6 +110,7 @@ impl Assignment<'_> {
                 discount * cost / (time + SHORT_LIFE * hottest).powf(TIME_EXPONENT)
             }
         };
+        uses.iter().for_each(|&id| self.at_use[id as usize] = self.pieces.len() as u32);
         self.pieces.push(Piece {
             bundle,
             ranges,
@@ -139,38 +142,16 @@ impl Assignment<'_> {
         self.queue.push((!data.has_waited, length(&data.ranges), Reverse(piece as u32)));
     }
 
-    pub(super) fn candidates(&self, piece: usize) -> SmallVec<[Register; 16]> {
-        match self.lifetimes.bundles[self.pieces[piece].bundle].is_vector {
-            true => (16..32).collect(),
-            false => {
-                GENERALS.into_iter().filter(|&register| register != RBP || !self.body.frame.frame_pointer).collect()
-            }
-        }
+    pub(super) fn candidates(&self, piece: usize) -> impl Iterator<Item = Register> + use<> {
+        let is_vector = self.lifetimes.bundles[self.pieces[piece].bundle].is_vector;
+        let registers: &[Register] = if is_vector { &VECTORS } else { &GENERALS };
+        let frame_pointer = self.body.frame.frame_pointer.then_some(RBP);
+        registers.iter().copied().filter(move |&register| Some(register) != frame_pointer)
     }
 
     /// What it costs to start using `register`.
     pub(super) fn opening_cost(&self, register: Register) -> f32 {
         if self.paid_for >> register & 1 != 0 { 0.0 } else { SAVE_COST as f32 * OPENER_SHARE }
-    }
-
-    /// Shows `visit` the first and last point of everything in `register` that overlaps `range`, and its piece.
-    pub(super) fn conflicts(
-        &self,
-        range: Range,
-        register: Register,
-        mut visit: impl FnMut(Point, Point, Option<usize>) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        self.steps.set(self.steps.get() + 1);
-        let reserved = &self.lifetimes.reserved[usize::from(register)];
-        let reserved = reserved[reserved.partition_point(|taken| taken.0 < range.from)..]
-            .iter()
-            .take_while(|taken| taken.0 < range.to);
-        reserved.filter(|taken| taken.1 != Some(range.value)).try_for_each(|&(point, _)| visit(point, point, None))?;
-        let mut others =
-            self.occupied[usize::from(register)].range(..range.to).rev().take_while(|other| other.1.0 > range.from);
-        others.try_for_each(|(&from, &(to, piece))| {
-            visit(from.max(range.from), to.min(range.to) - 1, Some(piece as usize))
-        })
     }
 
     /// The pieces that keep `piece` out of `register`, if there are at most `limit` and all are `movable`.
@@ -182,32 +163,34 @@ impl Assignment<'_> {
         movable: impl Fn(&Piece) -> bool,
     ) -> Option<SmallVec<[usize; 4]>> {
         let mut found = SmallVec::new();
-        let mut visit = |_, _, other: Option<usize>| match other {
-            Some(other) if found.contains(&other) => ControlFlow::Continue(()),
-            Some(other) if found.len() < limit && movable(&self.pieces[other]) => {
+        let mut visit = |other: usize| {
+            if !found.contains(&other) {
+                if found.len() == limit || !movable(&self.pieces[other]) {
+                    return ControlFlow::Break(());
+                }
                 found.push(other);
-                ControlFlow::Continue(())
             }
-            _ => ControlFlow::Break(()),
+            ControlFlow::Continue(())
         };
-        let outcome =
-            self.pieces[piece].ranges.iter().try_for_each(|&range| self.conflicts(range, register, &mut visit));
+        let mut ranges = self.pieces[piece].ranges.iter();
+        let outcome = ranges.try_for_each(|&range| self.occupancy.visit_owners(range, register, &mut visit));
         outcome.is_continue().then_some(found)
     }
 
     fn is_free(&self, piece: usize, register: Register) -> bool {
-        self.obstacles(piece, register, 0, |_| false).is_some()
+        self.pieces[piece].ranges.iter().all(|&range| self.occupancy.is_free(range, register))
     }
 
     /// How often each register would save `piece` a copy.
     pub(super) fn hints(&self, piece: usize) -> [f32; REGISTERS] {
         let mut hints = [0.0; REGISTERS];
-        let data = &self.pieces[piece];
-        for used in self.lifetimes.uses_of(&data.uses) {
+        for used in self.lifetimes.uses_of(&self.pieces[piece].uses) {
             let register = match used.partner {
-                Partner::None => None,
                 Partner::Fixed(register) => Some(register),
-                Partner::Use(other) => self.at_use[other as usize],
+                Partner::Use(other) if self.at_use[other as usize] != piece as u32 => {
+                    self.pieces.get(self.at_use[other as usize] as usize).and_then(|other| other.register)
+                }
+                _ => None,
             };
             register.into_iter().for_each(|register| hints[usize::from(register)] += used.frequency);
         }
@@ -217,9 +200,7 @@ impl Assignment<'_> {
     pub(super) fn occupy(&mut self, piece: usize, register: Register) {
         let data = &mut self.pieces[piece];
         data.register = Some(register);
-        self.occupied[usize::from(register)]
-            .extend(data.ranges.iter().map(|range| (range.from, (range.to, piece as u32))));
-        data.uses.iter().for_each(|&id| self.at_use[id as usize] = Some(register));
+        data.ranges.iter().for_each(|&range| self.occupancy.insert(range, register, piece));
         self.last[data.bundle] = Some(register);
         self.paid_for |= 1 << register;
     }
@@ -227,25 +208,29 @@ impl Assignment<'_> {
     fn vacate(&mut self, piece: usize) {
         let data = &mut self.pieces[piece];
         if let Some(register) = data.register.take() {
-            data.ranges.iter().for_each(|range| _ = self.occupied[usize::from(register)].remove(&range.from));
-            data.uses.iter().for_each(|&id| self.at_use[id as usize] = None);
+            data.ranges.iter().for_each(|&range| self.occupancy.remove(range, register));
         }
     }
 
-    /// The candidates, with the most wanted first.
+    /// The candidates, with the most wanted first: those that are paid for, by their hints, and the bundle's last.
     fn preferences(&self, piece: usize) -> SmallVec<[Register; 16]> {
-        let (mut registers, hints, last) =
-            (self.candidates(piece), self.hints(piece), self.last[self.pieces[piece].bundle]);
-        let key = |&register: &Register| {
-            (self.opening_cost(register) > 0.0, Reverse(hints[usize::from(register)].to_bits()), Some(register) != last)
+        let (hints, last) = (self.hints(piece), self.last[self.pieces[piece].bundle]);
+        let key = |(position, register): (u64, Register)| {
+            u64::from(self.paid_for >> register & 1 == 0) << 63
+                | u64::from(!hints[usize::from(register)].to_bits()) << 17
+                | u64::from(Some(register) != last) << 16
+                | position << 8
+                | u64::from(register)
         };
-        registers.sort_by_key(key);
-        registers
+        let mut keys: SmallVec<[u64; 16]> = (0..).zip(self.candidates(piece)).map(key).collect();
+        keys.sort_unstable();
+        keys.iter().map(|&key| key as Register).collect()
     }
 
     fn place(&mut self, piece: usize) -> Option<()> {
         let registers = self.preferences(piece);
         let weight = self.pieces[piece].weight;
+        self.search.steps += registers.len() * self.pieces[piece].ranges.len();
         if let Some(&register) = registers.iter().find(|&&register| self.is_free(piece, register)) {
             let cost = self.opening_cost(register);
             if cost == 0.0 || weight.is_infinite() || !self.split_for_less(piece, cost) {
@@ -279,14 +264,15 @@ impl Assignment<'_> {
     /// Moves `piece` to a register that saves copies, if the pieces there lose less by moving to free ones.
     fn follow_hints(&mut self, piece: usize) {
         let Some(home) = self.pieces[piece].register else { return };
-        let has_partner =
-            self.lifetimes.uses_of(&self.pieces[piece].uses).any(|used| !matches!(used.partner, Partner::None));
         // Pieces of one bundle that meet are better left together.
-        if !has_partner || self.pieces[piece].generation > 0 && self.pieces[piece].ranges.len() > 1 {
+        if self.pieces[piece].generation > 0 && self.pieces[piece].ranges.len() > 1 {
+            return;
+        }
+        let hints = self.hints(piece);
+        if !hints.iter().fold(false, |better, &hint| better | (hint > hints[usize::from(home)])) {
             return;
         }
         self.vacate(piece);
-        let hints = self.hints(piece);
         for register in self.preferences(piece) {
             let mut gain = hints[usize::from(register)] - hints[usize::from(home)];
             if gain <= 0.0 {
@@ -318,7 +304,7 @@ impl Assignment<'_> {
     /// Whether nothing is in `register` at any of the points from `from` to `to`, both included.
     pub(super) fn is_idle(&self, register: Register, [from, to]: [Point; 2]) -> bool {
         let range = Range { from, to: to + 1, value: u32::MAX };
-        self.conflicts(range, register, |_, _, _| ControlFlow::Break(())).is_continue()
+        self.occupancy.is_free(range, register)
     }
 }
 

@@ -5,7 +5,6 @@
 //! moves, so it asks nothing of where its value lives.
 
 use super::{COPY_COST, SIZE_WEIGHT};
-use crate::abi::CALLEE_SAVED;
 use crate::mir::{Body, Inst, clobber_bit};
 use regalloc2::{OperandConstraint, OperandKind, OperandPos, PReg, RegClass, VReg};
 use smallvec::SmallVec;
@@ -82,9 +81,9 @@ pub(super) struct Use {
 #[derive(Debug, Default)]
 pub(super) struct Bundle {
     /// In order.
-    pub(super) ranges: Vec<Range>,
+    pub(super) ranges: SmallVec<[Range; 2]>,
     /// Indexes in [`Lifetimes::uses`], in order, without the copies within the bundle that no instruction makes.
-    pub(super) uses: Vec<u32>,
+    pub(super) uses: SmallVec<[u32; 4]>,
     pub(super) is_vector: bool,
     /// What it costs to store every value as it enters the bundle.
     pub(super) store_cost: f32,
@@ -97,8 +96,6 @@ pub(super) struct Lifetimes {
     /// Indexed by value. That of a value that joined another is empty.
     pub(super) bundles: Vec<Bundle>,
     pub(super) bundle_of: Vec<u32>,
-    /// The points at which each register is taken, in order, with the value that it then holds.
-    pub(super) reserved: [Vec<(Point, Option<u32>)>; REGISTERS],
     /// The block of each instruction.
     pub(super) blocks: Vec<u32>,
     pub(super) frequencies: Vec<f32>,
@@ -118,10 +115,9 @@ impl Lifetimes {
         }
         let values = body.register_bytes.len();
         let mut this = Self {
-            uses: Vec::new(),
+            uses: Vec::with_capacity(3 * body.insts.len()),
             bundles: std::iter::repeat_with(Bundle::default).take(values).collect(),
             bundle_of: (0..values as u32).collect(),
-            reserved: Default::default(),
             blocks: body
                 .blocks
                 .iter()
@@ -143,10 +139,6 @@ impl Lifetimes {
             for position in data.insts.clone() {
                 this.record_operands(position, &body.insts[position], &mut copies)?;
             }
-            if this.is_early[block] {
-                let points = (before(data.insts.start)..before(data.insts.end)).map(|point| (point, None));
-                CALLEE_SAVED.iter().for_each(|&register| this.reserved[usize::from(register)].extend(points.clone()));
-            }
             let (frequency, end) = (this.frequencies[block], late(data.insts.end - 1));
             for (index, &arg) in data.args.iter().enumerate() {
                 let target = &body.blocks[data.successors[0].index()];
@@ -156,7 +148,6 @@ impl Lifetimes {
                 copies.push(Copy(from, to, true));
             }
         }
-        this.reserved.iter_mut().for_each(|points| points.sort_unstable());
         this.find_ranges(body)?;
         this.merge_copies(copies);
         Some(this)
@@ -207,10 +198,9 @@ impl Lifetimes {
             let is_usual = is_def == (operand.pos() == OperandPos::Late);
             match operand.constraint() {
                 OperandConstraint::FixedReg(register) if is_usual => {
-                    let (taken, at) = if is_def { (late, end) } else { (early, start) };
+                    let at = if is_def { end } else { start };
                     let id = self.record(value, at..at + 1, frequency, false, is_def);
                     self.uses[id as usize].partner = Partner::Fixed(register_of(register));
-                    self.reserved[usize::from(register_of(register))].push((taken, Some(value.vreg() as u32)));
                 }
                 OperandConstraint::Reuse(input) => {
                     let from = self.record(inst.operands[input].vreg(), start..early, frequency, false, false);
@@ -240,9 +230,6 @@ impl Lifetimes {
                 _ => return None,
             }
         }
-        for register in (0..REGISTERS).filter(|register| inst.clobbers != 0 && inst.clobbers >> register & 1 != 0) {
-            self.reserved[register].push((late, None));
-        }
         Some(())
     }
 
@@ -251,6 +238,7 @@ impl Lifetimes {
         let mut budget = MIN_BUDGET + LIVE_BLOCKS_PER_INST * body.insts.len();
         let mut live_out = vec![u32::MAX; body.blocks.len()];
         let mut work: Vec<(usize, Point)> = Vec::new();
+        let mut ranges = Vec::new();
         for (bundle, value) in self.bundles.iter_mut().zip(0..) {
             let uses = || bundle.uses.iter().map(|&id| &self.uses[id as usize]);
             let def = uses().find(|used| used.is_def)?;
@@ -261,7 +249,8 @@ impl Lifetimes {
             }
             let block_at = |point| self.blocks[inst_at(point)] as usize;
             let home = block_at(def.range.from);
-            let mut ranges = vec![def.range];
+            ranges.clear();
+            ranges.push(def.range);
             work.extend(uses().filter(|used| !used.is_def).map(|used| (block_at(used.range.from), used.range.to)));
             while let Some((block, to)) = work.pop() {
                 budget = budget.checked_sub(1)?;
@@ -278,7 +267,7 @@ impl Lifetimes {
             }
             ranges.sort_unstable_by_key(|range| range.from);
             ranges.dedup_by(|next, range| (next.from <= range.to).then(|| range.to = range.to.max(next.to)).is_some());
-            bundle.ranges = ranges;
+            bundle.ranges = SmallVec::from_slice(&ranges);
         }
         Some(())
     }
@@ -317,7 +306,7 @@ impl Lifetimes {
             }
         }
         for bundle in &mut self.bundles {
-            bundle.uses.retain(|&id| self.uses[id as usize].frequency > 0.0);
+            bundle.uses.retain(|&mut id| self.uses[id as usize].frequency > 0.0);
             bundle.uses.sort_unstable_by_key(|&id| self.uses[id as usize].range.from);
             let defs = bundle.uses.iter().map(|&id| &self.uses[id as usize]).filter(|used| used.is_def);
             bundle.store_cost = if bundle.repeatable.is_some() { 0.0 } else { defs.map(|def| def.frequency).sum() };

@@ -1,13 +1,16 @@
 //! Register allocation.
 //!
-//! regalloc2 allocates every function. It knows loop depths but no frequencies, and splits a value at its first
-//! conflict in block order, which can leave moves and spills on the hot paths of branchy code. Where its moves cost
-//! more than a trace, the values are placed again by frequency ([`lifetimes`], [`assign`], [`split`], [`moves`]), and
-//! the cheaper answer is kept. Both have the same form, and regalloc2's checker proves either.
+//! Values are placed by the frequencies of the blocks: [`lifetimes`] finds where they live, [`assign`] gives them
+//! registers, [`split`] cuts up those that get none, and [`moves`] connects the pieces. That gives up on operands that
+//! must be on the stack, which only the x87 has, and where it would take more than linear time. Such functions go to
+//! regalloc2, which knows no frequencies. Both answers have the same form, and regalloc2's checker proves either.
 
 mod assign;
 mod lifetimes;
 mod moves;
+mod occupancy;
+mod outline;
+mod region;
 mod split;
 
 use crate::abi::{CALL_CLOBBERS, CALLEE_SAVED};
@@ -33,6 +36,8 @@ pub(crate) struct Allocation {
     pub(crate) output: Output,
     /// Slots that take no room: a store to one is dropped, and a load repeats this instruction.
     pub(crate) repeated: FxHashMap<usize, usize>,
+    /// A slot that only breaks cycles of moves.
+    pub(crate) cycle_slot: Option<regalloc2::Allocation>,
 }
 
 impl Allocation {
@@ -41,30 +46,6 @@ impl Allocation {
         let moved = self.output.edits.iter().map(|(_, Edit::Move { to, .. })| to);
         let allocated = self.output.allocs.iter().chain(moved).filter_map(|place| place.as_reg()).map(clobber_bit);
         allocated.chain(body.insts.iter().map(|inst| inst.clobbers)).fold(0, |all, bits| all | bits)
-    }
-
-    /// What the moves and the operands in spill slots cost in one call.
-    fn traffic(&self, body: &Body) -> f64 {
-        let cost = |item| match item {
-            InstOrEdit::Inst(inst) => {
-                self.output.inst_allocs(inst).iter().filter(|place| place.is_stack()).count() as f64 * COPY_COST
-            }
-            InstOrEdit::Edit(Edit::Move { from, to }) => match to.as_stack() {
-                Some(slot) if self.repeated.contains_key(&slot.index()) => 0.0,
-                None if from.is_reg() => COPY_COST,
-                _ => 1.0,
-            },
-        };
-        let of_block =
-            |block| self.output.block_insts_and_edits(body, regalloc2::Block::new(block)).map(cost).sum::<f64>();
-        body.blocks.iter().enumerate().map(|(block, data)| (data.frequency + SIZE_WEIGHT) * of_block(block)).sum()
-    }
-
-    fn cost(&self, body: &Body) -> f64 {
-        let written = self.written(body);
-        let saved = CALLEE_SAVED.iter().filter(|&&register| written & clobber_bit(general(register)) != 0);
-        self.traffic(body)
-            + SAVE_COST * saved.count() as f64 * self.wrapping(body).map_or(1.0, |wrapping| wrapping.share)
     }
 
     /// Where the prologue can go, if later than the entry.
@@ -87,13 +68,12 @@ impl Allocation {
 
 pub(crate) fn allocate(body: &Body, options: &Options) -> Result<Allocation, String> {
     let machine = machine(body.frame.frame_pointer);
-    let settings = RegallocOptions { validate_ssa: options.check_allocation, ..RegallocOptions::default() };
-    let output = regalloc2::run(body, &machine, &settings).map_err(|error| format!("register allocation: {error}"))?;
-    let mut best = Allocation { output, repeated: FxHashMap::default() };
-    let cost = best.cost(body);
-    if options.optimize && cost > 0.0 {
-        best = by_frequency(body).filter(|other| other.cost(body) <= cost).unwrap_or(best);
-    }
+    let by_regalloc2 = || {
+        let settings = RegallocOptions { validate_ssa: options.check_allocation, ..RegallocOptions::default() };
+        let output = regalloc2::run(body, &machine, &settings).map_err(|error| format!("register allocation: {error}"));
+        output.map(|output| Allocation { output, repeated: FxHashMap::default(), cycle_slot: None })
+    };
+    let best = by_frequency(body).map_or_else(by_regalloc2, Ok)?;
     if options.check_allocation {
         let mut checker = Checker::new(body, &machine);
         checker.prepare(&best.output);

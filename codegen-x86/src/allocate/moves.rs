@@ -94,7 +94,7 @@ pub(super) fn connect(body: &Body, lifetimes: &Lifetimes, assignment: &Assignmen
         output.edits.extend(this.serialize(group).into_iter().map(|(from, to)| (point, Edit::Move { from, to })));
     }
     output.num_spillslots = this.slot_count;
-    Allocation { output, repeated }
+    Allocation { output, repeated, cycle_slot: this.spare_slots.map(|slots| slots[0]) }
 }
 
 impl Connector<'_> {

@@ -143,13 +143,13 @@ fn add_lines(program: &mut LineProgram, index: usize, function: &PlacedFunction)
 }
 
 fn add_subprogram(dwarf: &mut DwarfUnit, image: &Image, index: usize) {
-    let PlacedFunction { source, code, .. } = &image.functions[index];
+    let function @ PlacedFunction { source, code, .. } = &image.functions[index];
     let declared = source.origins().first().map(|at| (file_id(&mut dwarf.unit.line_program, &at.file), at.line));
     let internal = image.module.symbols.get(source.name()).is_some_and(|symbol| symbol.linkage == Linkage::Internal);
     let id = dwarf.unit.add(dwarf.unit.root(), gimli::DW_TAG_subprogram);
     let entry = dwarf.unit.get_mut(id);
     entry.set(gimli::DW_AT_name, AttributeValue::String(source.name().as_bytes().to_vec()));
-    entry.set(gimli::DW_AT_external, AttributeValue::Flag(!internal));
+    entry.set(gimli::DW_AT_external, AttributeValue::Flag(!internal && !function.is_cold_part()));
     entry.set(gimli::DW_AT_low_pc, AttributeValue::Address(start_of(index)));
     entry.set(gimli::DW_AT_high_pc, AttributeValue::Udata(code.bytes.len() as u64));
     if let Some((file, line)) = declared {

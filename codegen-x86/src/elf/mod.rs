@@ -107,6 +107,8 @@ impl<'i> Writer<'i> {
         let binding = match declared.map(|symbol| symbol.linkage) {
             Some(Linkage::Internal) if section != SymbolSection::Undefined => elf::STB_LOCAL,
             Some(Linkage::Weak | Linkage::LinkOnce | Linkage::WeakEquivalent) => elf::STB_WEAK,
+            // The cold part of a function.
+            None if section != SymbolSection::Undefined => elf::STB_LOCAL,
             _ => elf::STB_GLOBAL,
         };
         let visibility = match declared.map(|symbol| symbol.visibility) {

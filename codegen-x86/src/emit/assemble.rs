@@ -2,7 +2,7 @@
 
 use super::frame::Frame;
 use super::{Chunk, Exit, Mark};
-use crate::code::{CodeRelocation, MachineCode, UnwindStep};
+use crate::code::{CodeRelocation, JumpTable, Label, MachineCode, Part, Referent, RelocationKind, UnwindStep};
 use crate::compile::Context;
 use crate::isa::{Cond, pad_with_nops};
 use dynasmrt::{DynasmApi, SimpleAssembler};
@@ -17,9 +17,8 @@ pub(super) const NEAR_JUMP: u8 = 0xe9;
 /// What the processor fetches at once. A loop within one line takes one fetch for each iteration.
 const LINE: usize = 64;
 const LOOP_ALIGN: usize = 16;
-/// The iterations for each time that the padding runs, from which some is worth it, and from which a line of it is.
-const SHORT_LOOP: f64 = 3.0;
-const LONG_LOOP: f64 = 8.0;
+/// The jumps back for each time that the padding runs, and the padding that is worth it from there on.
+const PADDINGS: [(f64, usize); 3] = [(8.0, LINE), (2.5, LINE / 2), (1.5, LOOP_ALIGN)];
 /// The jumps back in one call from which a loop counts as hot.
 const HOT: f64 = 2.0;
 /// After this many rounds of growing branches, all are made long.
@@ -45,43 +44,60 @@ struct Placed<'a> {
     branches: SmallVec<[Branch; 2]>,
     /// If it starts a hot loop: the position of the loop's last chunk, and the most padding that pays.
     loop_end: Option<(usize, usize)>,
+    part: usize,
     offset: usize,
 }
 
 impl Placed<'_> {
+    fn label(&self) -> Label {
+        Label { part: self.part, offset: self.offset as u32 }
+    }
+
     fn len(&self) -> usize {
         self.chunk.bytes.len() + self.branches.iter().map(|branch| branch.len()).sum::<usize>()
     }
 }
 
+/// The chunks of `order` from the position `cold` on become a part of their own.
 pub(super) fn assemble(
     func: &Function,
     chunks: &[Chunk],
-    order: &[usize],
-    tables: &[Vec<usize>],
+    (order, cold): (&[usize], usize),
+    tables: &[JumpTable<usize>],
     frame: &Frame,
     cx: Context,
 ) -> MachineCode {
     let mut positions = vec![usize::MAX; chunks.len()];
     order.iter().enumerate().for_each(|(position, &chunk)| positions[chunk] = position);
     let place = |(position, &chunk): (usize, &usize)| {
-        let chunk = &chunks[chunk];
-        Placed { chunk, branches: branches(chunk, position + 1, &positions), loop_end: None, offset: 0 }
+        let (chunk, part) = (&chunks[chunk], usize::from(position >= cold));
+        let mut branches = branches(chunk, if position + 1 == cold { usize::MAX } else { position + 1 }, &positions);
+        branches.iter_mut().for_each(|branch| branch.is_short = usize::from(branch.target >= cold) == part);
+        Placed { chunk, branches, loop_end: None, part, offset: 0 }
     };
     let mut placed: Vec<Placed> = order.iter().enumerate().map(place).collect();
     if cx.prefers_speed() {
-        find_hot_loops(&mut placed, &positions);
+        find_hot_loops(&mut placed[..cold], &positions);
     }
-    let align = relax(&mut placed);
+    let align = relax(&mut placed).max(if cx.prefers_size { 1 } else { LOOP_ALIGN });
+    let parts = [(&placed[..cold], align), (&placed[cold..], 1)].into_iter().filter(|part| !part.0.is_empty());
+    MachineCode {
+        parts: parts
+            .map(|(own, align)| Part { align: align as u32, ..write_part(func, own, &placed, frame) })
+            .collect(),
+        jump_tables: tables.iter().map(|table| table.map(|chunk| placed[positions[chunk]].label())).collect(),
+        ..MachineCode::default()
+    }
+}
 
-    let mut code =
-        MachineCode { align: align.max(if cx.prefers_size { 1 } else { LOOP_ALIGN }) as u32, ..MachineCode::default() };
+fn write_part(func: &Function, placed: &[Placed], all: &[Placed], frame: &Frame) -> Part {
+    let mut code = Part::default();
     let mut out = SimpleAssembler::new();
     let mut framed = false;
     if placed.windows(2).any(|pair| pair[0].chunk.framed[1] && !pair[1].chunk.framed[0]) && !frame.is_empty() {
         code.unwind.push((0, UnwindStep::Remember));
     }
-    for item in &placed {
+    for item in placed {
         let padding = item.offset - out.offset().0;
         pad_with_nops(&mut out, padding);
         let start = item.offset as u32;
@@ -94,17 +110,25 @@ pub(super) fn assemble(
         framed = item.chunk.framed[1];
         item.chunk.marks.iter().for_each(|(offset, mark)| record(&mut code, func, start + offset, mark));
         out.extend(&item.chunk.bytes);
-        item.branches.iter().for_each(|&branch| write_branch(&mut out, branch, placed[branch.target].offset));
+        for &branch in &item.branches {
+            let target = &all[branch.target];
+            if target.part == item.part {
+                write_branch(&mut out, branch, target.offset);
+                continue;
+            }
+            let end = out.offset().0 + branch.len();
+            write_branch(&mut out, branch, end);
+            let (kind, referent) = (RelocationKind::Relative, Referent::Code(target.label()));
+            code.relocations.push(CodeRelocation { offset: end as u32 - 4, kind, referent, addend: -4 });
+        }
     }
     code.bytes = out.finalize();
     let end = code.bytes.len() as u32;
     code.unwind.retain(|step| step.0 < end);
-    let offset_of = |&chunk: &usize| placed[positions[chunk]].offset as u32;
-    code.jump_tables = tables.iter().map(|targets| targets.iter().map(offset_of).collect()).collect();
     code
 }
 
-fn record(code: &mut MachineCode, func: &Function, offset: u32, mark: &Mark) {
+fn record(code: &mut Part, func: &Function, offset: u32, mark: &Mark) {
     match mark {
         Mark::Relocation(relocation) => code.relocations.push(CodeRelocation { offset, ..relocation.clone() }),
         Mark::Unwind(step) => code.unwind.push((offset, *step)),
@@ -154,14 +178,14 @@ fn find_hot_loops(placed: &mut [Placed], positions: &[usize]) {
         }
         for &(target, frequency) in chunk.successors.iter().filter(|_| chunk.exit != Exit::Table) {
             let start = positions[target];
-            if start > position || start == 0 || frequency < HOT || barrier >= Some(start) {
+            if start > position || start == 0 || frequency < HOT && !chunk.is_fallback || barrier >= Some(start) {
                 continue;
             }
             let before = placed[start - 1].chunk.successors.iter();
             let falling: f64 = before.filter(|edge| edge.0 == target).map(|edge| edge.1).sum();
-            if frequency >= SHORT_LOOP * falling {
-                placed[start].loop_end =
-                    Some((position, if frequency >= LONG_LOOP * falling { LINE } else { LOOP_ALIGN }));
+            let paying = PADDINGS.into_iter().find(|padding| chunk.is_fallback || frequency >= padding.0 * falling);
+            if let Some((_, limit)) = paying {
+                placed[start].loop_end = Some((position, limit));
                 barrier = Some(position);
             }
         }
@@ -173,6 +197,9 @@ fn relax(placed: &mut [Placed]) -> usize {
     for round in 0.. {
         let mut offset = 0;
         for position in 0..placed.len() {
+            if position > 0 && placed[position].part != placed[position - 1].part {
+                offset = 0;
+            }
             if let Some((last, limit)) = placed[position].loop_end {
                 offset += padding(offset, placed[position..=last].iter().map(Placed::len).sum(), limit);
             }

@@ -1,6 +1,6 @@
 //! Encodes the instructions of each block, with the moves that the allocator put among them.
 
-use super::frame::{Frame, Step};
+use super::frame::{Frame, Step, probe};
 use super::upper_halves::UpperHalves;
 use super::{Chunk, Exit, Mark};
 use crate::code::{CodeRelocation, Referent, RelocationKind, UnwindStep};
@@ -12,6 +12,7 @@ use dynasmrt::{DynasmApi, SimpleAssembler, dynasm};
 use hopt_ir::Loc;
 use regalloc2::{Allocation, Edit, InstOrEdit, OperandKind, RegClass};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 /// The bytes of an address or displacement that a relocation fills in.
 const FIELD: usize = 4;
@@ -24,7 +25,8 @@ pub(super) fn encode_blocks(
     cx: Context,
 ) -> Vec<Chunk> {
     let upper = UpperHalves::new(body);
-    let wrapping = (cx.prefers_speed() && !frame.is_empty()).then(|| allocation.wrapping(body)).flatten();
+    let wrapping =
+        (cx.prefers_speed() && !frame.is_empty() && frame.can_wait()).then(|| allocation.wrapping(body)).flatten();
     let Wrapping { roles, .. } = wrapping.unwrap_or_else(|| Wrapping::none(body));
     let encode = |block: usize, role: Role| {
         let mut encoder = Encoder {
@@ -43,11 +45,30 @@ pub(super) fn encode_blocks(
             encoder.locate(body.insts_of(block)[0].loc);
             encoder.steps(frame.prologue());
         }
-        for item in allocation.output.block_insts_and_edits(body, regalloc2::Block::new(block)) {
-            match item {
+        if upper.clears[block][0] {
+            dynasm!(encoder.out; .arch x64; vzeroupper);
+        }
+        let items: SmallVec<[_; 32]> =
+            allocation.output.block_insts_and_edits(body, regalloc2::Block::new(block)).collect();
+        let mut rest = &items[..];
+        while let [item, ..] = rest {
+            if let Some([first, second]) = as_swap(rest, allocation.cycle_slot) {
+                encoder.write(Encoded::new(
+                    form::XCHG.sized(Size::Quad),
+                    number(first),
+                    Place::Register(number(second)),
+                ));
+                rest = &rest[3..];
+                continue;
+            }
+            match *item {
                 InstOrEdit::Inst(inst) => encoder.inst(&body.insts[inst.index()], allocation.output.inst_allocs(inst)),
                 InstOrEdit::Edit(&Edit::Move { from, to }) => encoder.copy(from, to),
             }
+            rest = &rest[1..];
+        }
+        if upper.clears[block][1] {
+            dynasm!(encoder.out; .arch x64; vzeroupper);
         }
         let (data, insts) = (&body.blocks[block], body.insts_of(block));
         let exit = match &insts[insts.len() - 1] {
@@ -68,6 +89,8 @@ pub(super) fn encode_blocks(
                 .collect(),
             frequency: data.frequency,
             is_cold: data.is_cold,
+            is_rare: data.is_rare,
+            is_fallback: data.is_fallback,
             has_call: insts.iter().any(|inst| matches!(inst.kind, Kind::Call(_))),
             framed: [matches!(role, Role::Framed | Role::Either), role != Role::Bare],
         }
@@ -90,6 +113,17 @@ pub(super) fn encode_blocks(
         }
     }
     chunks
+}
+
+/// The general registers that the first three of `items` exchange by way of `spare`.
+fn as_swap(items: &[InstOrEdit], spare: Option<Allocation>) -> Option<[Allocation; 2]> {
+    let (spare, &[InstOrEdit::Edit(a), InstOrEdit::Edit(b), InstOrEdit::Edit(c), ..]) = (spare?, items) else {
+        return None;
+    };
+    let moves = [a, b, c].map(|&Edit::Move { from, to }| (from, to));
+    let pair @ [first, second] = [moves[0].0, moves[1].0];
+    let is_general = |place: &Allocation| place.as_reg().is_some_and(|register| register.class() == RegClass::Int);
+    (moves == [(first, spare), (second, first), (spare, second)] && pair.iter().all(is_general)).then_some(pair)
 }
 
 struct Encoder<'a> {
@@ -131,6 +165,7 @@ impl Encoder<'_> {
         for step in steps {
             match step {
                 Step::Code(encoded) => self.write(encoded),
+                Step::Probe(bottom) => probe(&mut self.out, bottom),
                 Step::Unwind(step) => self.mark(Mark::Unwind(step)),
             }
         }
@@ -211,6 +246,7 @@ impl Encoder<'_> {
             }
             Kind::ThreadLocal(variable) => self.thread_local(variable, number(allocs[0])),
             Kind::Bytes(ref bytes) => self.out.extend(bytes),
+            Kind::Probe => probe(&mut self.out, number(allocs[0])),
             Kind::JumpIndirect => self.plain(form::JUMP_INDIRECT, inst, allocs),
             Kind::Return | Kind::TailCall(_) => self.leave(inst, allocs),
             Kind::Trap => dynasm!(self.out; .arch x64; ud2),

@@ -6,18 +6,24 @@
 use crate::abi::CALLEE_SAVED;
 use crate::allocate::Allocation;
 use crate::code::UnwindStep;
-use crate::isa::{Alu, Encoded, Memory, Place, RBP, RSP, Size, form};
+use crate::compile::Context;
+use crate::isa::{Alu, Cond, Encoded, Memory, Place, R11, RAX, RBP, RSP, Size, form};
 use crate::mir::{Body, Inst, clobber_bit, general};
+use dynasmrt::{DynasmApi, SimpleAssembler};
 use regalloc2::SpillSlot;
 use smallvec::SmallVec;
 
 const RED_ZONE: u32 = 128;
+/// The least that a stack's guard may be.
+const PAGE: u32 = 4096;
 const MAX_SPILL_BYTES: usize = 64 << 20;
 
 /// One step of a prologue or epilogue.
 pub(super) enum Step {
     Code(Encoded),
     Unwind(UnwindStep),
+    /// Lowers `rsp` to this register, a page at a time.
+    Probe(u8),
 }
 
 pub(super) struct Frame {
@@ -30,10 +36,11 @@ pub(super) struct Frame {
     locals_below: u32,
     frame_pointer: bool,
     call_align: u32,
+    probes: bool,
 }
 
 impl Frame {
-    pub(super) fn new(body: &Body, allocation: &Allocation) -> Result<Self, String> {
+    pub(super) fn new(body: &Body, allocation: &Allocation, cx: Context) -> Result<Self, String> {
         let needs = body.frame;
         let (written, spill_bytes) = (allocation.written(body), allocation.output.num_spillslots * 8);
         let is_saved =
@@ -61,6 +68,7 @@ impl Frame {
             locals_below,
             frame_pointer: needs.frame_pointer,
             call_align: needs.call_align,
+            probes: cx.options.probe_stack && adjustment >= PAGE,
         })
     }
 
@@ -71,6 +79,11 @@ impl Frame {
     /// Whether there is no prologue.
     pub(super) fn is_empty(&self) -> bool {
         self.saved.is_empty() && self.adjustment == 0
+    }
+
+    /// Whether the prologue changes no register but `rsp`, and so can run after other code.
+    pub(super) fn can_wait(&self) -> bool {
+        !self.probes
     }
 
     /// The place `offset` bytes above the frame address, which is that of the first argument on the stack.
@@ -113,10 +126,17 @@ impl Frame {
                 steps.push(Step::Unwind(UnwindStep::FrameAddress { register: RBP, offset: below }));
             }
         }
-        if self.adjustment != 0 {
+        let depth = self.pushed() + self.adjustment;
+        if self.probes {
+            let bottom = Place::Memory(Memory::at(RSP, -(self.adjustment as i32)));
+            steps.push(Step::Code(Encoded::new(form::LEA.sized(Size::Quad), R11, bottom)));
+            let by_r11 = UnwindStep::FrameAddress { register: R11, offset: depth };
+            steps.extend((!self.frame_pointer).then_some(Step::Unwind(by_r11)));
+            steps.push(Step::Probe(R11));
+        } else if self.adjustment != 0 {
             steps.push(change_rsp(Alu::Sub, self.adjustment as i32));
-            steps.extend((!self.frame_pointer).then(|| above_rsp(self.pushed() + self.adjustment)));
         }
+        steps.extend((self.adjustment != 0 && !self.frame_pointer).then(|| above_rsp(depth)));
         if self.call_align > 16 {
             steps.push(change_rsp(Alu::And, -(self.call_align as i32)));
         }
@@ -140,6 +160,19 @@ impl Frame {
         }
         steps
     }
+}
+
+/// Lowers `rsp` to the register `bottom`, and reads each page on the way.
+pub(super) fn probe(out: &mut SimpleAssembler, bottom: u8) {
+    let (start, bottom) = (out.offset().0, Place::Register(bottom));
+    let touch = Encoded::new(form::TEST, RAX, Place::Memory(Memory::at(RSP, 0)));
+    touch.write(out);
+    Encoded::unary(Alu::Sub.rm_imm(Size::Quad, PAGE as i32), Place::Register(RSP), PAGE.into()).write(out);
+    Encoded::new(Alu::Cmp.reg_rm(Size::Quad), RSP, bottom).write(out);
+    let back = start.wrapping_sub(out.offset().0 + 2) as u8;
+    out.extend([super::assemble::SHORT_BRANCH | Cond::ABOVE.code(), back]);
+    Encoded::new(form::MOV.sized(Size::Quad), RSP, bottom).write(out);
+    touch.write(out);
 }
 
 fn above_rsp(offset: u32) -> Step {

@@ -4,6 +4,7 @@
 //! what rotates a loop.
 
 use super::{Chunk, Exit, Mark};
+use crate::code::JumpTable;
 use crate::compile::Context;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -12,38 +13,51 @@ use smallvec::SmallVec;
 const UNCONDITIONAL_BONUS: f64 = 1.25;
 /// Of edges that are about as heavy, the one that closes a loop should be the jump.
 const BACK_EDGE_PENALTY: f64 = 0.85;
-/// The largest code that is copied in place of a jump to it, if it ends in a return and if in a jump through a table.
-const MAX_COPIED_RETURN: usize = 24;
-const MAX_COPIED_DISPATCH: usize = 64;
-/// A jump to a return is replaced if this share of the calls takes it.
-const COMMON_EXIT: f64 = 0.2;
+/// Cold code is set apart from this many bytes on. The branches to it get longer.
+const MIN_COLD_PART: usize = 32;
 
 /// Equal chunks are merged from this many bytes on, if they run in less than this share of the calls.
 const MIN_MERGED: usize = 7;
 const SELDOM: f64 = 0.1;
 
 /// Returns the chunks that control can reach, in their final order.
-pub(super) fn arrange(chunks: &mut [Chunk], tables: &mut [Vec<usize>], cx: Context) -> Vec<usize> {
+pub(super) fn arrange(chunks: &mut Vec<Chunk>, tables: &mut [JumpTable<usize>], cx: Context) -> Vec<usize> {
     skip_empty_chunks(chunks, tables);
     if cx.options.optimize && merge_equal_chunks(chunks, cx) {
         skip_empty_chunks(chunks, tables);
     }
     let mut chains = chains(chunks, &reachable(chunks, tables));
     chains.sort_by_cached_key(|chain| {
-        let is_cold = chain.iter().all(|&chunk| chunks[chunk].is_cold);
-        (chain[0] != 0, is_cold, chain.iter().copied().min())
+        let all = |property: fn(&Chunk) -> bool| chain.iter().all(|&chunk| property(&chunks[chunk]));
+        (
+            chain[0] != 0,
+            all(|chunk| chunk.is_cold),
+            cx.is_trained && all(|chunk| chunk.is_rare),
+            chain.iter().copied().min(),
+        )
     });
     let mut order: Vec<usize> = chains.into_iter().flatten().collect();
     if cx.options.optimize {
-        copy_tails(chunks, &order, cx);
+        order = super::tails::copy_tails(chunks, &order, cx);
         let reachable = reachable(chunks, tables);
         order.retain(|&chunk| reachable[chunk]);
     }
     order
 }
 
+/// The position in `order` from which on the chunks go to a section for cold code.
+pub(super) fn cold_part(chunks: &[Chunk], order: &[usize], cx: Context) -> usize {
+    let start = order.iter().rposition(|&chunk| !chunks[chunk].is_cold).unwrap_or(0) + 1;
+    let bytes: usize = order[start..].iter().map(|&chunk| chunks[chunk].bytes.len()).sum();
+    if cx.is_trained && cx.prefers_speed() && !cx.has_own_section && bytes >= MIN_COLD_PART {
+        start
+    } else {
+        order.len()
+    }
+}
+
 /// Points every edge past the chunks that only jump.
-fn skip_empty_chunks(chunks: &mut [Chunk], tables: &mut [Vec<usize>]) {
+fn skip_empty_chunks(chunks: &mut [Chunk], tables: &mut [JumpTable<usize>]) {
     let is_empty = |chunk: &Chunk| chunk.bytes.is_empty() && chunk.exit == Exit::Jump;
     let mut destinations: Vec<Option<usize>> = vec![None; chunks.len()];
     let mut path = Vec::new();
@@ -61,7 +75,9 @@ fn skip_empty_chunks(chunks: &mut [Chunk], tables: &mut [Vec<usize>]) {
         path.drain(..).for_each(|passed| destinations[passed] = end);
     }
     let edges = chunks.iter_mut().flat_map(|chunk| &mut chunk.successors).map(|edge| &mut edge.0);
-    edges.chain(tables.iter_mut().flatten()).for_each(|target| *target = destinations[*target].unwrap_or(*target));
+    edges
+        .chain(tables.iter_mut().flat_map(|table| &mut table.targets))
+        .for_each(|target| *target = destinations[*target].unwrap_or(*target));
     for chunk in chunks {
         if let (Exit::Branch(_), &[taken, other]) = (chunk.exit, &chunk.successors[..])
             && taken.0 == other.0
@@ -97,9 +113,9 @@ fn merge_equal_chunks(chunks: &mut [Chunk], cx: Context) -> bool {
     !merged.is_empty()
 }
 
-fn reachable(chunks: &[Chunk], tables: &[Vec<usize>]) -> Vec<bool> {
+fn reachable(chunks: &[Chunk], tables: &[JumpTable<usize>]) -> Vec<bool> {
     let mut seen = vec![false; chunks.len()];
-    let mut work: Vec<usize> = tables.iter().flatten().copied().chain([0]).collect();
+    let mut work: Vec<usize> = tables.iter().flat_map(|table| &table.targets).copied().chain([0]).collect();
     while let Some(chunk) = work.pop() {
         if !std::mem::replace(&mut seen[chunk], true) {
             work.extend(chunks[chunk].successors.iter().map(|edge| edge.0));
@@ -133,31 +149,4 @@ fn chains(chunks: &[Chunk], reachable: &[bool]) -> Vec<Vec<usize>> {
     }
     let firsts = (0..chunks.len()).filter(|&chunk| reachable[chunk] && !has_previous[chunk]);
     firsts.map(|first| std::iter::successors(Some(first), |&chunk| next[chunk]).collect()).collect()
-}
-
-/// Replaces jumps by copies of short returns, and of dispatches, which are predicted better from several places.
-fn copy_tails(chunks: &mut [Chunk], order: &[usize], cx: Context) {
-    for (position, &from) in order.iter().enumerate() {
-        let chunk = &chunks[from];
-        let Some(&(to, _)) = chunk.successors.first().filter(|_| chunk.exit == Exit::Jump) else { continue };
-        let pays = cx.prefers_speed() && !chunk.is_cold;
-        let limit = match chunks[to].exit {
-            _ if order.get(position + 1) == Some(&to) => continue,
-            Exit::Leave if pays && chunk.frequency >= COMMON_EXIT => MAX_COPIED_RETURN,
-            Exit::Leave => 2,
-            Exit::Table if pays => MAX_COPIED_DISPATCH,
-            _ => continue,
-        };
-        if chunks[to].bytes.len() <= limit {
-            let Chunk { bytes, marks, exit, framed, .. } = &chunks[to];
-            let (bytes, marks, exit, framed) = (bytes.clone(), marks.clone(), *exit, framed[1]);
-            let chunk = &mut chunks[from];
-            let start = chunk.bytes.len() as u32;
-            chunk.marks.extend(marks.into_iter().map(|(offset, mark)| (start + offset, mark)));
-            chunk.bytes.extend(bytes);
-            // A table keeps its targets reachable by itself.
-            chunk.successors.clear();
-            (chunk.exit, chunk.framed[1]) = (exit, framed);
-        }
-    }
 }

@@ -4,6 +4,7 @@ mod assemble;
 mod block;
 mod frame;
 mod layout;
+mod tails;
 mod upper_halves;
 
 use crate::allocate::Allocation;
@@ -26,6 +27,8 @@ struct Chunk {
     successors: SmallVec<[(usize, f64); 2]>,
     frequency: f64,
     is_cold: bool,
+    is_rare: bool,
+    is_fallback: bool,
     has_call: bool,
     /// Whether the frame has been set up, at its start and at its end.
     framed: [bool; 2],
@@ -56,11 +59,17 @@ pub(crate) fn emit(
     allocation: &Allocation,
     cx: Context,
 ) -> Result<MachineCode, String> {
-    let frame = frame::Frame::new(&body, allocation)?;
+    let frame = frame::Frame::new(&body, allocation, cx)?;
     let mut chunks = block::encode_blocks(&body, allocation, &frame, cx);
-    let mut tables: Vec<Vec<usize>> =
-        body.jump_tables.iter().map(|targets| targets.iter().map(|target| target.index()).collect()).collect();
+    let mut tables: Vec<_> = body.jump_tables.iter().map(|table| table.map(|target| target.index())).collect();
     let order = layout::arrange(&mut chunks, &mut tables, cx);
-    let code = assemble::assemble(func, &chunks, &order, &tables, &frame, cx);
-    Ok(MachineCode { constants: std::mem::take(&mut body.constants), constant_align: body.constant_align, ..code })
+    let cold = layout::cold_part(&chunks, &order, cx);
+    let code = assemble::assemble(func, &chunks, (&order, cold), &tables, &frame, cx);
+    let in_one_call: f64 = body.blocks.iter().map(|data| data.frequency * data.insts.len() as f64).sum();
+    Ok(MachineCode {
+        constants: std::mem::take(&mut body.constants),
+        constant_align: body.constant_align,
+        heat: in_one_call * func.entry_count().unwrap_or(0) as f64,
+        ..code
+    })
 }

@@ -272,6 +272,8 @@ forms! { ON_REGISTERS:
 
 forms! { ON_MEMORY:
     LEA = plain(0x8d), "lea ecx,[rsi]";
+    MOVBE = Form::new(0, MAP_0F38, 0xf0), "movbe ecx,dword ptr [rsi]";
+    MOVBE_STORE = Form::new(0, MAP_0F38, 0xf1), "movbe dword ptr [rsi],ecx";
     PREFETCH = escaped(0, 0x18), "prefetchnta byte ptr [rsi]";
     FLD32 = plain(0xd9), "fld st,dword ptr [rsi]";
     FLD64 = plain(0xdd), "fld st,qword ptr [rsi]";

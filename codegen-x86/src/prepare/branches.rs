@@ -5,6 +5,8 @@ use smallvec::SmallVec;
 
 /// How many phis of a block to search for a constant.
 const MAX_PHIS: usize = 16;
+/// How much of a condition follows its branch into a new block.
+const MAX_MOVED_TESTS: usize = 16;
 
 /// Replaces the phis of blocks that have one predecessor.
 pub(super) fn remove_lone_phis(func: &mut Function) {
@@ -44,11 +46,7 @@ pub(super) fn split_conditions(func: &mut Function) {
         }
         let Some(join) = own_op(func, func.operand(branch, 0), block) else { continue };
         let Some((first, second, decided)) = as_connective(func, join) else { continue };
-        let is_test = |value| {
-            own_op(func, value, block).is_some_and(|op| {
-                matches!(func.opcode(op), Opcode::ICmp | Opcode::FCmp) || as_connective(func, op).is_some()
-            })
-        };
+        let is_test = |value| own_op(func, value, block).is_some_and(|op| is_condition(func, op));
         if !is_test(first) && !is_test(second) {
             continue;
         }
@@ -60,8 +58,15 @@ pub(super) fn split_conditions(func: &mut Function) {
         let rest = func.split_block_before(branch);
         func.set_operand(branch, 0, second);
         func.erase_op(join);
-        if let Some(test) = moved.filter(|&test| !reads_memory(func, test)) {
-            func.move_op(test, InsertPoint::Before(branch));
+        let mut tests: SmallVec<[(Op, Op); 4]> = moved.map(|test| (test, branch)).into_iter().collect();
+        for _ in 0..MAX_MOVED_TESTS {
+            let Some((test, user)) = tests.pop() else { break };
+            if !reads_memory(func, test) {
+                func.move_op(test, InsertPoint::Before(user));
+                let inner = as_connective(func, test).into_iter().flat_map(|(first, second, _)| [first, second]);
+                let inner = inner.filter_map(|value| own_op(func, value, block)).filter(|&op| is_condition(func, op));
+                tests.extend(inner.map(|op| (op, test)));
+            }
         }
         let targets = if decided == 0 { [early, rest] } else { [rest, early] };
         let new = Builder::at_end(func, block).located(loc).branch(first, targets[0], targets[1]);
@@ -73,6 +78,10 @@ pub(super) fn split_conditions(func: &mut Function) {
         }
         work.extend([block, rest]);
     }
+}
+
+fn is_condition(func: &Function, op: Op) -> bool {
+    matches!(func.opcode(op), Opcode::ICmp | Opcode::FCmp) || as_connective(func, op).is_some()
 }
 
 fn reads_memory(func: &Function, op: Op) -> bool {
@@ -99,10 +108,8 @@ fn as_connective(func: &Function, op: Op) -> Option<(Value, Value, usize)> {
 
 /// Returns right after each call whose results only go to a shared `return`.
 pub(super) fn expose_tail_calls(func: &mut Function) {
-    if func.ops(func.entry()).any(|op| func.opcode(op) == Opcode::Alloca) {
-        return;
-    }
-    for block in func.blocks().collect::<Vec<_>>() {
+    let (exposed, before) = (super::slots::exposed_blocks(func), func.revision());
+    for block in func.blocks().filter(|&block| !exposed[block]).collect::<Vec<_>>() {
         let jump = func.terminator(block);
         let Some(call) = func.previous_op(jump).filter(|&op| func.opcode(op) == Opcode::Call) else { continue };
         let Some(edge) = func.edges_of(jump).next().filter(|_| func.opcode(jump) == Opcode::Jump) else { continue };
@@ -121,8 +128,10 @@ pub(super) fn expose_tail_calls(func: &mut Function) {
             func.erase_op(jump);
         }
     }
-    func.remove_unreachable_blocks();
-    remove_lone_phis(func);
+    if func.revision() != before {
+        func.remove_unreachable_blocks();
+        remove_lone_phis(func);
+    }
 }
 
 /// Passes a phi the value that a branch has just found equal to a constant, rather than make that constant again.

@@ -5,7 +5,7 @@ use hopt_ir::{Builder, Flags, Function, IntPredicate, Op, Opcode, Type, Value};
 /// How far back to look for the quotient that goes with a remainder.
 const PAIR_WINDOW: usize = 16;
 
-pub(super) fn rewrite(func: &mut Function, op: Op) {
+pub(super) fn rewrite(func: &mut Function, op: Op, prefers_size: bool) {
     let [dividend, divisor] = func.operand_array(op);
     let opcode = func.opcode(op);
     let signed = matches!(opcode, Opcode::SDiv | Opcode::SRem);
@@ -18,6 +18,9 @@ pub(super) fn rewrite(func: &mut Function, op: Op) {
         return share_division(func, op, signed, wants_remainder);
     };
     let exact = func.flags(op).contains(Flags::EXACT);
+    if prefers_size && !exact && !value.unsigned_abs().is_power_of_two() {
+        return;
+    }
     let b = &mut Builder::before(func, op);
     let result = if opcode == Opcode::URem && bits.is_power_of_two() {
         b.binary_int(Opcode::And, dividend, (bits - 1) as i64)

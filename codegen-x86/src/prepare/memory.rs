@@ -12,6 +12,12 @@ pub(crate) fn is_inlined(func: &Function, op: Op, _level: Level) -> bool {
     func.as_bits(func.operand(op, 2)).is_some_and(|bytes| bytes <= u128::from(MAX_PIECES * 16))
 }
 
+/// Whether these bytes are likely to have just been stored field by field. A wider load would wait for those stores.
+pub(crate) fn is_fresh(func: &Function, address: Value, bytes: u64) -> bool {
+    let base = func.as_ptradd(address).map_or(address, |(base, ..)| base);
+    bytes <= 32 && func.defined_by(base, Opcode::Alloca).is_some()
+}
+
 /// Covers `bytes` bytes with pieces of at most `widest`, as offsets and sizes. The last may overlap the one before.
 fn pieces(bytes: u64, widest: u64, may_overlap: bool) -> SmallVec<[(i64, u64); 8]> {
     let mut pieces = SmallVec::new();
@@ -40,7 +46,8 @@ pub(super) fn expand(func: &mut Function, op: Op, level: Level) {
     let flags = func.flags(op);
     let opcode = func.opcode(op);
     let fill = func.as_bits(from).map(|byte| byte * 0x0101_0101_0101_0101);
-    let widest = if opcode == Opcode::MemSet && fill.is_none() { 8 } else { 16 };
+    let by_words = if opcode == Opcode::MemSet { fill.is_none() } else { is_fresh(func, from, bytes) };
+    let widest = if by_words { 8 } else { 16 };
     let pieces = pieces(bytes, widest, !flags.contains(Flags::VOLATILE));
     let b = &mut Builder::before(func, op);
     let spread = (opcode == Opcode::MemSet && fill.is_none()).then(|| {
@@ -70,19 +77,79 @@ pub(super) fn expand(func: &mut Function, op: Op, level: Level) {
 
 /// Leaves a variable index with a scale of 1, 2, 4 or 8.
 pub(super) fn reduce_scale(func: &mut Function, op: Op) {
+    extend_first(func, op);
     let Some((base, index, scale)) = func.as_ptradd(func.result(op)) else { return };
-    if matches!(scale, 1 | 2 | 4 | 8) || !func.ty(index).is_int() {
+    if !func.ty(index).is_int() || subtract(func, op) || matches!(scale, 1 | 2 | 4 | 8) {
         return;
     }
     let (index, kept) = match func.as_int(index) {
         Some(steps) => (func.int(Type::I64, steps.wrapping_mul(scale)), 1),
         None => {
-            // A power of two takes one shift either way, and an unscaled index makes the cheaper `lea`.
-            let kept = if scale.count_ones() == 1 { 1 } else { 1 << scale.trailing_zeros().min(3) };
+            // Only a factor that one `lea` does gains by leaving some of the scale to the address.
+            let kept = 1 << scale.trailing_zeros().min(3);
+            let kept = if matches!(scale / kept, 3 | 5 | 9) { kept } else { 1 };
             (Builder::before(func, op).binary_int(Opcode::Mul, index, scale / kept), kept)
         }
     };
     func.rewrite_op(op, Opcode::PtrAdd, Attr::Scale(kept), &[base, index]);
+}
+
+/// Extends an index before rather than after a constant is added or shifted in, which the address then does for free.
+fn extend_first(func: &mut Function, op: Op) -> Option<()> {
+    let (base, index, scale) = func.as_ptradd(func.result(op))?;
+    let own = |value| {
+        func.def_op(value).filter(|&def| func.uses(value).len() == 1 && func.block_of(def) == func.block_of(op))
+    };
+    let extension = own(index).filter(|&def| func.opcode(def) == Opcode::SExt && func.ty(index) == Type::I64)?;
+    let step = own(func.operand(extension, 0)).filter(|&def| func.flags(def).contains(Flags::NSW))?;
+    let (&[narrow, constant], opcode) = (func.operands(step), func.opcode(step)) else { return None };
+    let (offset, scale) = match (opcode, func.as_int(constant)?) {
+        (Opcode::Add, steps @ -0x10000..0x10000) if matches!(scale, 1 | 2 | 4 | 8) => (steps, scale),
+        (Opcode::Shl, count @ 1..=3) if matches!(scale.wrapping_shl(count as u32), 2 | 4 | 8) => (0, scale << count),
+        _ => return None,
+    };
+    let b = &mut Builder::before(func, op);
+    let wide = b.cast(Opcode::SExt, narrow, Type::I64);
+    let index = if offset == 0 { wide } else { b.binary_int(Opcode::Add, wide, offset) };
+    func.rewrite_op(op, Opcode::PtrAdd, Attr::Scale(scale), &[base, index]);
+    func.erase_op(extension);
+    func.erase_op(step);
+    Some(())
+}
+
+/// Turns a product that is only added into one by 3, 5 or 9 and a shift, which the sum's `lea` can do.
+pub(super) fn split_factor(func: &mut Function, op: Op) {
+    let ([value, factor], product) = (func.operand_array(op), func.result(op));
+    let (Some(factor @ 1..), &[used]) = (func.as_bits(factor), func.uses(product)) else { return };
+    let shift = factor.trailing_zeros();
+    if matches!((factor >> shift, shift), (3 | 5 | 9, 1..=3)) && func.opcode(used.op) == Opcode::Add {
+        let b = &mut Builder::before(func, op);
+        let odd = b.binary_int(Opcode::Mul, value, (factor >> shift) as i64);
+        let shifted = b.binary_int(Opcode::Shl, odd, shift.into());
+        func.replace_op(op, shifted);
+    }
+}
+
+/// Turns the `ptradd` of a negated index into a subtraction, if that saves the negation. Says whether it did.
+fn subtract(func: &mut Function, op: Op) -> bool {
+    let Some((base, index, scale)) = func.as_ptradd(func.result(op)) else { return false };
+    let is_own = |&negation: &Op| {
+        func.as_bits(func.operand(negation, 0)) == Some(0)
+            && func.uses(index).len() == 1
+            && func.block_of(negation) == func.block_of(op)
+    };
+    let (steps, scale) = match func.defined_by(index, Opcode::Sub).filter(is_own) {
+        Some(negation) if scale == 1 || scale > 8 => (func.operand(negation, 1), scale),
+        None if (scale == -1 || scale < -8) && func.as_constant(index).is_none() => (index, scale.wrapping_neg()),
+        _ => return false,
+    };
+    let b = &mut Builder::before(func, op);
+    let bytes = if scale == 1 { steps } else { b.binary_int(Opcode::Mul, steps, scale) };
+    let bits = b.cast(Opcode::PtrToInt, base, Type::I64);
+    let difference = b.binary(Opcode::Sub, bits, bytes);
+    let pointer = b.cast(Opcode::IntToPtr, difference, Type::PTR);
+    func.replace_op(op, pointer);
+    true
 }
 
 /// Finds an over-aligned slot within a larger one, so that the frame itself needs no alignment.

@@ -6,17 +6,20 @@
 mod branches;
 mod dispatch;
 mod division;
+mod library;
 mod memory;
 mod schedule;
 mod setjmp;
 mod slots;
 mod switch;
+mod warmth;
 
-pub(crate) use memory::is_inlined;
+pub(crate) use memory::{is_fresh, is_inlined};
+pub(crate) use warmth::heads_fallback;
 
 use crate::compile::Context;
 use hopt_ir::analysis::{Dominators, Frequencies, Loops};
-use hopt_ir::{Block, Entity, Function, Op, Opcode};
+use hopt_ir::{Block, Entity, EntityMap, Function, Op, Opcode};
 
 /// The control flow of a prepared function.
 pub(crate) struct Shape {
@@ -27,6 +30,8 @@ pub(crate) struct Shape {
     pub(crate) order: Vec<Block>,
     /// Whether it calls a function such as `setjmp`.
     pub(crate) returns_twice: bool,
+    /// Whether the address of a slot may have got out by the end of each block.
+    pub(crate) exposed: EntityMap<Block, bool>,
 }
 
 pub(crate) fn prepare(func: &mut Function, cx: Context) -> Shape {
@@ -40,21 +45,29 @@ pub(crate) fn prepare(func: &mut Function, cx: Context) -> Shape {
         slots::share(func, &markers);
     }
     markers.into_iter().for_each(|op| func.erase_op(op));
-    let mut switches = Vec::new();
+    let warm = cx.is_trained.then(|| warmth::warm_blocks(func));
+    let prefers_size =
+        |func: &Function, op| cx.prefers_size || warm.as_ref().is_some_and(|warm| !warm[func.block_of(op)]);
+    let (mut switches, mut roots) = (Vec::new(), Vec::new());
     for op in ops {
         match func.opcode(op) {
             _ if !func.is_live(op) => {}
-            Opcode::UDiv | Opcode::SDiv | Opcode::URem | Opcode::SRem => division::rewrite(func, op),
+            Opcode::UDiv | Opcode::SDiv | Opcode::URem | Opcode::SRem => {
+                division::rewrite(func, op, prefers_size(func, op))
+            }
             Opcode::MemCpy | Opcode::MemMove | Opcode::MemSet => memory::expand(func, op, cx.options.target.level),
+            Opcode::Mul => memory::split_factor(func, op),
             Opcode::PtrAdd => memory::reduce_scale(func, op),
             Opcode::Alloca => memory::align_by_hand(func, op),
-            Opcode::Switch => switches.push(op),
+            Opcode::Switch => switches.push((op, prefers_size(func, op))),
+            Opcode::Call if cx.prefers_speed() && library::is_square_root(func, op, cx.symbols) => roots.push(op),
             _ => {}
         }
     }
-    for op in switches {
+    roots.into_iter().rev().for_each(|call| library::inline_square_root(func, call));
+    for (op, prefers_size) in switches {
         let op = dispatch::bypass_table(func, op, cx.symbols).unwrap_or(op);
-        switch::lower(func, op, cx.prefers_size);
+        switch::lower(func, op, prefers_size);
     }
     func.remove_unreachable_blocks();
     branches::remove_lone_phis(func);
@@ -69,11 +82,13 @@ pub(crate) fn prepare(func: &mut Function, cx: Context) -> Shape {
     let loops = Loops::new(func, &dominators);
     let frequencies = Frequencies::new(func, &dominators, &loops);
     if cx.options.optimize {
+        schedule::sink_into_edges(func, &loops, &frequencies);
+        schedule::sink_steps(func);
         schedule::sink_increments(func, &dominators, &loops);
     }
     let returns_twice = setjmp::give_values_slots(func, &dominators, second_returns);
     let order = loop_order(&dominators, &loops);
-    Shape { dominators, loops, frequencies, order, returns_twice }
+    Shape { dominators, loops, frequencies, order, returns_twice, exposed: slots::exposed_blocks(func) }
 }
 
 /// Reverse postorder, with the blocks of each loop pulled up to its header.

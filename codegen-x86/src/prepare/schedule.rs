@@ -1,10 +1,55 @@
 //! Orders operations so that fewer values are live at once.
 
-use hopt_ir::analysis::{Dominators, Loops};
+use hopt_ir::analysis::{Dominators, Frequencies, Loops};
 use hopt_ir::{Block, Function, InsertPoint, Op, Opcode, Value};
 
 /// Steps with more uses than this stay where they are.
 const MAX_USES: usize = 16;
+/// An edge that is taken less often than this can afford a jump.
+const UNLIKELY_EDGE: f64 = 0.45;
+
+/// Moves arithmetic that only a phi uses from before a branch to the edge that leads to the phi.
+pub(super) fn sink_into_edges(func: &mut Function, loops: &Loops, frequencies: &Frequencies) {
+    use Opcode::*;
+    for block in func.blocks().collect::<Vec<_>>() {
+        let (jump, &[way_in]) = (func.terminator(block), func.predecessors(block)) else { continue };
+        let Some(edge) = func.edges_of(jump).next().filter(|_| func.opcode(jump) == Jump) else { continue };
+        let (target, source) = (func.target(edge), func.source(way_in));
+        let is_unlikely = frequencies.probability(way_in) < UNLIKELY_EDGE;
+        if !is_unlikely && (func.predecessors(target).len() < 4 || loops.headed_by(target).is_some()) {
+            continue;
+        }
+        for value in func.edge_args(edge) {
+            let is_cheap = |&op: &Op| {
+                matches!(func.opcode(op), Add | Sub | PtrAdd)
+                    && func.as_constant(func.operand(op, 1)).is_some()
+                    && func.uses(func.operand(op, 0)).len() > 1
+            };
+            let own = func.def_op(value).filter(|&op| func.block_of(op) == source && func.uses(value).len() == 1);
+            if let Some(op) = own.filter(is_cheap) {
+                func.move_op(op, InsertPoint::Before(jump));
+            }
+        }
+    }
+}
+
+/// Moves each addition of a constant that goes to a phi down its block, past the other uses of the old value.
+pub(super) fn sink_steps(func: &mut Function) {
+    let phis = func.blocks().flat_map(|block| func.phis(block));
+    let is_step = |&op: &Op| {
+        matches!(func.opcode(op), Opcode::Add | Opcode::PtrAdd)
+            && func.as_constant(func.operand(op, 1)).is_some()
+            && func.uses(func.operand(op, 0)).len() > 1
+            && func.uses(func.result(op)).len() <= MAX_USES
+    };
+    let steps: Vec<Op> =
+        phis.flat_map(|phi| func.operands(phi)).filter_map(|&new| func.def_op(new)).filter(is_step).collect();
+    for step in steps {
+        let (block, old) = (func.block_of(step), func.operand(step, 0));
+        let place = first_user(func, func.result(step), block, final_test(func, block, old));
+        func.move_op(step, InsertPoint::Before(place));
+    }
+}
 
 /// Steps each induction variable as late as possible, so that its old and new values can share a register.
 pub(super) fn sink_increments(func: &mut Function, dominators: &Dominators, loops: &Loops) {

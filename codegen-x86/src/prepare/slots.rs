@@ -1,4 +1,4 @@
-//! Lets stack slots whose lifetimes never meet share their memory.
+//! When stack slots are in use. Those whose lifetimes never meet share their memory.
 
 use hopt_ir::{Attr, Block, EntityMap, Function, Op, Opcode, Value};
 use std::collections::BTreeMap;
@@ -53,6 +53,28 @@ pub(super) fn share(func: &mut Function, markers: &[Op]) {
         func.move_op(home.slot, func.after_phis(func.entry()));
         func.replace_op(slot, func.result(home.slot));
     }
+}
+
+/// The blocks by whose end something other than a plain load or store may have been given the address of a slot.
+pub(super) fn exposed_blocks(func: &Function) -> EntityMap<Block, bool> {
+    let slots = func.ops(func.entry()).filter(|&op| func.opcode(op) == Opcode::Alloca);
+    let (mut addresses, mut work): (Vec<Value>, _) = (slots.map(|op| func.result(op)).collect(), Vec::new());
+    while let Some(address) = addresses.pop() {
+        for used in func.uses(address) {
+            match (func.opcode(used.op), used.index) {
+                (Opcode::Load, 0) | (Opcode::Store, 1) => {}
+                (Opcode::PtrAdd, 0) => addresses.push(func.result(used.op)),
+                _ => work.push(func.block_of(used.op)),
+            }
+        }
+    }
+    let mut exposed = EntityMap::default();
+    while let Some(block) = work.pop() {
+        if !std::mem::replace(&mut exposed[block], true) {
+            work.extend(func.successors(block));
+        }
+    }
+    exposed
 }
 
 /// The size and alignment of `slot`.

@@ -3,7 +3,7 @@
 use super::Selector;
 use crate::isa::{Alu, Cond, RCX, Shift, Size, form};
 use crate::mir::{Address, Base, Inst, Source, general};
-use hopt_ir::{Op, Opcode, Type, Value};
+use hopt_ir::{IntPredicate, Op, Opcode, Type, Value};
 use regalloc2::VReg;
 
 impl Selector<'_> {
@@ -105,6 +105,29 @@ impl Selector<'_> {
             Some(extra) => self.general(|result| inst.reg_def(result).vvvv_use(extra)),
             None => self.general(|result| inst.vvvv_def(result)),
         })
+    }
+
+    /// A `bzhi`, if the choice is between the low bits of a value and, for a byte that counts too many, all of it.
+    pub(super) fn low_bits(&mut self, condition: Value, if_true: Value, if_false: Value) -> Option<VReg> {
+        let func = self.func;
+        let (predicate, count, limit) = func.as_icmp(condition).filter(|_| self.cx.has_v3())?;
+        let (masked, whole, width) = match (predicate, func.as_int(limit)?) {
+            (IntPredicate::Ult, width @ (32 | 64)) => (if_true, if_false, width),
+            (IntPredicate::Ugt, last @ (31 | 63)) => (if_false, if_true, last + 1),
+            _ => return None,
+        };
+        let [first, second] = self.sole(masked, Opcode::And).filter(|_| func.ty(whole) == Type::int(width as u32))?;
+        let mask = if first == whole { second } else { (second == whole).then_some(first)? };
+        let [shifted, ones] = self.sole(mask, Opcode::Xor)?;
+        let [more_ones, amount] = self.sole(shifted, Opcode::Shl)?;
+        let byte = match func.def_op(count).map(|op| (func.opcode(op), func.operands(op)))? {
+            (Opcode::And, &[bits, low]) if func.as_bits(low) == Some(0xff) => bits,
+            (Opcode::ZExt, &[byte]) if func.ty(byte) == Type::I8 => byte,
+            _ => return None,
+        };
+        (amount == count && self.is_all_ones(ones) && self.is_all_ones(more_ones)).then_some(())?;
+        let (form, whole, byte) = (form::BZHI.sized(self.size(whole)), self.reg(whole), self.reg(byte));
+        Some(self.general(|result| Inst::new(form).reg_def(result).rm(Source::Any(whole)).vvvv_use(byte)))
     }
 
     /// A register whose low bits, as many as an instruction of `size` reads, are those of `count`.
@@ -213,6 +236,12 @@ impl Selector<'_> {
     }
 
     pub(super) fn swap_bytes(&mut self, value: Value) -> VReg {
+        if self.cx.has_v3()
+            && self.size(value) >= Size::Long
+            && let Some(address) = self.folded_load(value)
+        {
+            return self.compute(form::MOVBE.sized(self.size(value)), address);
+        }
         let bits = self.owned(value);
         match self.size(value) {
             Size::Word => self.shift_by(Shift::Rol, Size::Word, bits, 8),

@@ -30,7 +30,10 @@ impl Selector<'_> {
                 .zip(&ours.results)
                 .all(|(theirs, ours)| ours.passing == Passing::Direct || ours.passing == theirs.passing);
         let drops = func.operands(exit).is_empty() && theirs.results.iter().all(|result| result.ty != Type::F80);
-        let frame_is_dead = !self.stack.is_addressed && !self.shape.returns_twice && self.struct_return().is_none();
+        let frame_is_dead = !self.stack.is_addressed
+            && !self.shape.exposed[block]
+            && !self.shape.returns_twice
+            && self.struct_return().is_none();
         let fits = Arguments::new(theirs).stack_bytes == 0;
         (self.cx.options.optimize && (forwards || drops) && frame_is_dead && fits).then_some(call)
     }
@@ -119,10 +122,12 @@ impl Selector<'_> {
                 inputs.into_iter().fold(inst, |inst, (value, register)| inst.fixed_use(value, general(register))),
             );
         }
+        let widest = if crate::prepare::is_fresh(self.func, from, bytes) { 8 } else { 16 };
         let from = self.address(from);
         let mut done = 0;
         while done < bytes {
-            let ty = if bytes - done >= 16 { Type::I64.vector(2) } else { Type::int(8 << (bytes - done).ilog2()) };
+            let size = (bytes - done).min(widest);
+            let ty = if size == 16 { Type::I64.vector(2) } else { Type::int(8 << size.ilog2()) };
             let piece = self.load_from(ty, from.plus(done as i32));
             self.store_register(ty, piece, to.plus(done as i32));
             done += ty.bytes();

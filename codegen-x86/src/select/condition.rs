@@ -31,6 +31,11 @@ impl Selector<'_> {
         matches!(self.func.opcode(op).shape(), Shape::Compare | Shape::Overflow)
     }
 
+    /// Whether `value` is the result of a test in this block, and has no other use.
+    pub(super) fn is_sole_test(&self, value: Value) -> bool {
+        self.sole_def(value).is_some_and(|op| self.is_test(op))
+    }
+
     /// Sets the flags, and returns the condition under which the `i1` `value` is true.
     pub(super) fn condition(&mut self, mut value: Value) -> Cond {
         let func = self.func;
@@ -287,7 +292,9 @@ impl Selector<'_> {
     pub(super) fn select_value(&mut self, op: Op) -> VReg {
         let [condition, if_true, if_false] = self.func.operand_array(op);
         let ty = self.func.ty(if_true);
-        if let Some(result) = self.select_by_mask(condition, if_true, if_false) {
+        if let Some(result) =
+            self.select_by_mask(condition, if_true, if_false).or_else(|| self.low_bits(condition, if_true, if_false))
+        {
             return result;
         }
         let keeps_true = self.commuted(if_false, if_true).0 != if_false;

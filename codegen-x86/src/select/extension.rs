@@ -65,7 +65,7 @@ impl Selector<'_> {
         if !self.unextended[value] {
             return self.reg(value);
         }
-        if self.func.ty(value) == Type::I1 && self.sole_def(value).is_some_and(|op| self.is_test(op)) {
+        if self.func.ty(value) == Type::I1 && self.is_sole_test(value) {
             return self.truth(value);
         }
         let register = self.reg(value);

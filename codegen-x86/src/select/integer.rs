@@ -40,6 +40,10 @@ impl Selector<'_> {
             UDiv | SDiv | URem | SRem => self.divide(size, opcode, first, second),
             And => self.and(size, first, second),
             Or => self.bitwise(Alu::Or, size, first, second),
+            Xor if ty == Type::I1 && func.as_bits(second) == Some(1) && self.is_sole_test(first) => {
+                let cond = self.condition(result);
+                self.set_byte(cond)
+            }
             Xor => self.bitwise(Alu::Xor, size, first, second),
             Shl => self.shift(Shift::Shl, first, second),
             LShr => self.shift(Shift::Shr, first, second),
@@ -180,9 +184,9 @@ impl Selector<'_> {
             let left = self.reg(left);
             return self.add_constant(size, left, negated);
         }
-        if self.immediate(left) == Some(0) {
-            let right = self.reg(right);
-            return self.general(|result| Inst::new(form::NEG.sized(size)).rm_update(result, right));
+        if let Some(constant @ (0 | -1)) = self.immediate(left) {
+            let (right, form) = (self.reg(right), if constant == 0 { form::NEG } else { form::NOT });
+            return self.general(|result| Inst::new(form.sized(size)).rm_update(result, right));
         }
         let (left, right) = (self.owned(left), self.source_at(right, size));
         self.alu(Alu::Sub, size, left, right)
@@ -221,7 +225,7 @@ impl Selector<'_> {
             let value = self.reg(value);
             return Some(step(self, value, factor));
         }
-        if !self.cx.prefers_speed() || !(6..1 << 31).contains(&factor) {
+        if !self.prefers_speed() || !(6..1 << 31).contains(&factor) {
             return None;
         }
         if let Some(first) =
@@ -267,8 +271,13 @@ impl Selector<'_> {
             Source::Any(self.widened(divisor, size, signed))
         };
         let low = self.widened(dividend, size, signed);
-        let extend = |high| Inst::new(form::CDQ.sized(size)).fixed_use(low, general(RAX)).fixed_def(high, general(RDX));
-        let high = if signed { self.general(extend) } else { self.number(0) };
+        let (low, high) = if signed {
+            // It gives back the low half, which then need not be kept anywhere else.
+            let (same, extend) = (self.fresh(Type::I64), Inst::new(form::CDQ.sized(size)).fixed_use(low, general(RAX)));
+            (same, self.general(|high| extend.fixed_def(same, general(RAX)).fixed_def(high, general(RDX))))
+        } else {
+            (low, self.number(0))
+        };
         let (quotient, remainder) = (self.fresh(Type::I64), self.fresh(Type::I64));
         let inst = Inst::new(if signed { form::IDIV } else { form::DIV }.sized(size)).rm(divisor);
         let inst = inst.fixed_use(low, general(RAX)).fixed_use(high, general(RDX));

@@ -64,6 +64,10 @@ impl Selector<'_> {
         if let Some(constant) = self.immediate(value).or_else(float_bits) {
             return self.emit(Inst::new(form::MOV_IMM.sized(size)).rm(address).imm(constant));
         }
+        if let Some([bits]) = self.sole(value, Opcode::Bswap).filter(|_| self.cx.has_v3() && ty.is_int()) {
+            let bits = self.reg(bits);
+            return self.emit(Inst::new(form::MOVBE_STORE.sized(size)).reg_use(bits).rm(address));
+        }
         // The bits of a scalar are stored from the register that they are in.
         let uncast =
             self.sole(value, Opcode::Bitcast).map(|[bits]| bits).filter(|&bits| !self.func.ty(bits).is_vector());

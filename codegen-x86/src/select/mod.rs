@@ -21,11 +21,11 @@ mod stack;
 mod x87;
 
 use crate::abi::class_of;
-use crate::code::{Referent, RelocationKind};
+use crate::code::{JumpTable, Referent, RelocationKind};
 use crate::compile::Context;
 use crate::isa::{Size, form};
 use crate::mir::{Address, Base, BlockData, Body, Inst, Kind, Reference, Source};
-use crate::prepare::Shape;
+use crate::prepare::{Shape, heads_fallback};
 use hopt_ir::{Block, Diagnostic, EntityMap, Function, Op, Opcode, Type, Value};
 use regalloc2::{Operand, RegClass, VReg};
 use rustc_hash::FxHashMap;
@@ -204,13 +204,27 @@ impl<'a> Selector<'a> {
         let targets = self.func.edges_of(op).skip(1).map(|edge| self.machine_block(self.func.target(edge))).collect();
         let reference =
             self.reference(RelocationKind::Relative, Referent::JumpTable(self.body.jump_tables.len() as u32));
-        self.body.jump_tables.push(targets);
+        // Addresses save two instructions, and cost the loader some time.
+        let is_absolute = self.prefers_speed() && self.shape.loops.loop_of(self.block).is_some();
+        self.body.jump_tables.push(JumpTable { targets, is_absolute });
         let index = self.reg(self.func.operand(op, 0));
         let table = self.lea(Size::Quad, Address::new(Base::Reference(reference), 0));
+        if is_absolute {
+            return Inst::of(Kind::JumpIndirect).rm(Address {
+                base: Base::Register(table),
+                index: Some((index, 3)),
+                offset: 0,
+            });
+        }
         let entry = Address { base: Base::Register(table), index: Some((index, 2)), offset: 0 };
         let distance = self.compute(form::MOVSXD, entry);
         let target = self.add_registers(Size::Quad, distance, Source::Register(table));
         Inst::of(Kind::JumpIndirect).rm(Source::Register(target))
+    }
+
+    /// Whether to spend bytes on the speed of this block.
+    fn prefers_speed(&self) -> bool {
+        self.cx.prefers_speed() && !self.shape.frequencies.is_cold(self.block)
     }
 
     fn machine_block(&self, block: Block) -> regalloc2::Block {
@@ -236,6 +250,8 @@ impl<'a> Selector<'a> {
         data.frequency = frequencies.block(block);
         data.is_cold = frequencies.is_cold(block);
         data.is_rare = data.is_cold || data.frequency < RARE * around;
+        data.is_fallback =
+            self.cx.is_trained && loops.loop_of(block).is_some_and(|lp| heads_fallback(func, loops.header(lp)));
     }
 
     /// Joins the blocks' instructions, with the registers that remain numbered from zero.
@@ -380,11 +396,23 @@ impl<'a> Selector<'a> {
         !self.is_wanted(value) && self.is_local_to_loop(value)
     }
 
+    /// Whether `value` and the result being selected meet in a phi, and so are best kept in one register.
+    fn shares_a_phi(&self, value: Value) -> bool {
+        const SEARCH: usize = 4;
+        let func = self.func;
+        let joins = |op: Op| {
+            func.is_phi(op)
+                && (func.result(op) == value || func.operands(op).iter().take(SEARCH).any(|&other| other == value))
+        };
+        func.results(self.root).iter().any(|&result| func.users(result).take(SEARCH).any(joins))
+    }
+
     /// The operands of a commutative operation, with the one to overwrite first and the one to fold second.
     fn commuted(&self, left: Value, right: Value) -> (Value, Value) {
         let rank = |value| match self.func.as_constant(value) {
             Some(_) => 0,
             None if self.foldable_load(value).is_some() => 1,
+            None if self.shares_a_phi(value) => 5,
             None if !self.dies_here(value) => 2,
             None if self.func.defined_by(value, Opcode::Phi).is_none() => 3,
             None => 4,

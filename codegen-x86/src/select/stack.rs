@@ -20,7 +20,7 @@ pub(super) struct Slots {
     addresses: EntityMap<Value, Option<Address>>,
     /// Where `va_arg` finds the arguments that came in registers.
     saved_arguments: Option<Address>,
-    /// Whether a callee may be given an address in the frame.
+    /// Whether a callee may be given an address in the frame other than that of a slot.
     pub(super) is_addressed: bool,
 }
 
@@ -65,7 +65,7 @@ impl Selector<'_> {
         if outgoing.max(incoming.stack_bytes).max(call_align.into()) > MAX_AREA {
             return Err(too_large());
         }
-        self.stack.is_addressed = !slots.is_empty() || self.body.frame.frame_pointer;
+        self.stack.is_addressed = self.stack.saved_arguments.is_some() || self.body.frame.frame_pointer;
         for ((&value, param), location) in func.params().iter().zip(&func.signature().params).zip(incoming.locations) {
             if let (Passing::ByValue { .. }, Location::Stack(offset)) = (param.passing, location) {
                 self.stack.addresses[value] = Some(Address::new(Base::Incoming, offset as i32));
@@ -173,7 +173,13 @@ impl Selector<'_> {
         let bytes = self.reg(self.func.operand(op, 0));
         let padded = self.displace(bytes, align - 16 + i64::from(frame.call_align) - 1);
         let rounded = self.alu_constant(Alu::And, Size::Quad, padded, -(frame.call_align as i32));
-        self.emit(Inst::new(Alu::Sub.rm_reg(Size::Quad)).reg_use(rounded).rm_fixed(RSP));
+        if self.cx.options.probe_stack {
+            let top = self.general(|top| Inst::new(form::MOV.sized(Size::Quad)).reg_def(top).rm_fixed(RSP));
+            let bottom = self.alu(Alu::Sub, Size::Quad, top, Source::Any(rounded));
+            self.emit(Inst::of(Kind::Probe).reg_use(bottom).rm_fixed(RSP));
+        } else {
+            self.emit(Inst::new(Alu::Sub.rm_reg(Size::Quad)).reg_use(rounded).rm_fixed(RSP));
+        }
         let start = self.lea(Size::Quad, Address::new(Base::Outgoing, frame.outgoing_bytes as i32));
         if align == 16 {
             return start;

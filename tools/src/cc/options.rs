@@ -141,6 +141,7 @@ pub(super) struct Options {
     pub(super) jobs: Option<NonZeroUsize>,
     pub(super) debug: bool,
     pub(super) pic: bool,
+    pub(super) probe_stack: bool,
     pub(super) time_report: bool,
     pub(super) verbose: bool,
     pub(super) warnings: Vec<String>,
@@ -171,6 +172,7 @@ impl Options {
             jobs: None,
             debug: false,
             pic: false,
+            probe_stack: true,
             time_report: false,
             verbose: false,
             warnings: Vec::new(),
@@ -209,13 +211,16 @@ impl Options {
     pub(super) fn code_words(&self) -> impl Iterator<Item = String> {
         let params = self.settings.params.iter().map(|(name, value)| format!("--param={name}={value}"));
         let limit = self.settings.bisect_limit.map(|limit| format!("--bisect-limit={limit}"));
-        self.switches.iter().cloned().chain(params).chain(limit).chain(self.debug.then(|| "-g".into()))
+        let flags = [(self.debug, "-g"), (!self.probe_stack, "-fno-stack-clash-protection")];
+        let flags = flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1.into());
+        self.switches.iter().cloned().chain(params).chain(limit).chain(flags)
     }
 
     pub(super) fn codegen(&self) -> hopt_codegen_x86::Options {
         let mut codegen = hopt_codegen_x86::Options::new(self.settings.target.clone());
         (codegen.shared, codegen.debug_lines) = (self.pic, self.debug);
         codegen.optimize = self.pipeline.level != OptLevel::O0;
+        codegen.probe_stack = self.probe_stack;
         codegen.check_allocation = self.settings.verify_each;
         codegen
     }
@@ -304,6 +309,7 @@ impl Parser {
             "-MMD" => options.dependencies.switch = Some("-MMD"),
             "-shared" | "--shared" => options.linker.push("-shared".into()),
             "-fPIC" | "-fpic" => options.pic = on,
+            "-fstack-clash-protection" => options.probe_stack = on,
             "-ftime-report" | "--time-passes" => options.time_report = on,
             "--verify-each" => options.settings.verify_each = true,
             "-fprofile-generate" => options.profile_generate = on.then(|| ".".into()),

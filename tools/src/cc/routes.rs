@@ -50,7 +50,7 @@ const PATTERNS: &[(Route, &str)] = &[
     ),
     (Unsupported, "-fsanitize* -fopenmp -fopenmp=* -fprofile-arcs -fprofile-instr* -fcoverage-mapping -fsplit-stack"),
     (Unsupported, "-finstrument-functions* -fpatchable-function-entry* -ftree-parallelize-loops* -fauto-profile*"),
-    (IgnoredWithWarning, "-fstack-protector* -fstack-clash-protection -fcf-protection* -fzero-call-used-regs*"),
+    (IgnoredWithWarning, "-fstack-protector* -fcf-protection* -fzero-call-used-regs*"),
     (IgnoredWithWarning, "-mretpoline -mindirect-branch* -mfunction-return* -mharden-sls*"),
     // GCC's default, which to Clang means that no operation on floats may be moved or folded.
     (Ignored, "-ftrapping-math"),

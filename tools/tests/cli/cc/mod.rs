@@ -3,6 +3,7 @@
 mod assembly;
 mod driver;
 mod errors;
+mod frames;
 mod interpreter;
 mod language;
 mod linking;

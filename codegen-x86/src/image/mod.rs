@@ -2,16 +2,15 @@
 //!
 //! Every decision about what goes where is made here, so an object, the JIT and a listing hold the same program.
 
-use crate::code::{MachineCode, Referent, RelocationKind};
-use crate::compile::compile_function;
-use crate::legalize::legalize;
+mod functions;
+mod order;
+
+pub(crate) use functions::{PlacedFunction, Pool};
+
+use crate::code::{JumpTable, RelocationKind};
 use crate::options::Options;
-use hopt_ir::{
-    Diagnostic, Function, FunctionAttrs, Initializer, Linkage, Module, Name, SourcePosition, StartupCall, Symbol,
-    SymbolKind, SymbolTable, Variable, Visibility,
-};
+use hopt_ir::{Diagnostic, Initializer, Linkage, Module, Name, StartupCall, Symbol, SymbolKind, Variable};
 use indexmap::IndexMap;
-use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
 /// Zeroed variables from this size on go last, and are reached through the global offset table.
@@ -32,6 +31,8 @@ pub(crate) struct Image<'m> {
     /// What has a place in a section. Common variables have none unless the JIT asks.
     pub(crate) definitions: IndexMap<Name, Definition, FxBuildHasher>,
     pub(crate) functions: Vec<PlacedFunction<'m>>,
+    pub(crate) pools: Vec<Pool>,
+    pub(crate) jump_tables: Vec<(Place, JumpTable<Place>)>,
 }
 
 #[derive(Default)]
@@ -73,14 +74,6 @@ pub(crate) enum Content {
     Resolver,
 }
 
-pub(crate) struct PlacedFunction<'m> {
-    pub(crate) source: &'m Function,
-    pub(crate) code: MachineCode,
-    pub(crate) place: Place,
-    pub(crate) constants: Option<Place>,
-    pub(crate) jump_tables: Vec<Place>,
-}
-
 /// A field that depends on an address.
 pub(crate) struct Fixup {
     pub(crate) offset: u64,
@@ -102,36 +95,24 @@ pub(crate) enum Target {
     Place(Place),
 }
 
-impl Target {
-    pub(crate) fn place(&self) -> Option<Place> {
-        if let Self::Place(place) = self { Some(*place) } else { None }
-    }
-}
-
 impl Place {
     pub(crate) fn plus(self, bytes: u64) -> Self {
         Self { offset: self.offset.wrapping_add(bytes), ..self }
     }
 }
 
-impl PlacedFunction<'_> {
-    /// Its source positions by offset. They start with the function's own line, which debuggers take for the prologue.
-    pub(crate) fn lines(&self) -> impl Iterator<Item = (u32, SourcePosition)> {
-        let origin = self.source.origins().first();
-        let start =
-            origin.map(|origin| (0, SourcePosition { file: origin.file.clone(), line: origin.line, column: 0 }));
-        start.into_iter().chain(self.code.lines.iter().cloned())
-    }
-}
-
 impl<'m> Image<'m> {
     pub(crate) fn new(module: &'m Module, options: &Options) -> Result<Self, Diagnostic> {
-        let mut image =
-            Self { module, sections: IndexMap::default(), definitions: IndexMap::default(), functions: Vec::new() };
+        let mut image = Self {
+            module,
+            sections: IndexMap::default(),
+            definitions: IndexMap::default(),
+            functions: Vec::new(),
+            pools: Vec::new(),
+            jump_tables: Vec::new(),
+        };
         check_names(module)?;
-        for (symbol, func, code) in compile_functions(module, options)? {
-            image.place_function(symbol, func, code)?;
-        }
+        image.place_functions(options)?;
         for symbol in module.symbols.iter().filter(|symbol| is_emitted(module, symbol)) {
             if let Some(variable) = symbol.variable().filter(|_| options.jit || symbol.linkage != Linkage::Common) {
                 image.place_variable(symbol, variable)?;
@@ -160,45 +141,6 @@ impl<'m> Image<'m> {
     /// Whether `name` lies out of the reach of `rip`-relative addresses.
     pub(crate) fn is_far(&self, name: &str) -> bool {
         self.module.symbols.get(name).is_some_and(is_large)
-    }
-
-    fn place_function(&mut self, symbol: &Symbol, source: &'m Function, code: MachineCode) -> Result<(), Diagnostic> {
-        let attrs = symbol.function_attrs();
-        let cold = attrs.contains(FunctionAttrs::COLD) || source.entry_count() == Some(0);
-        let usual = if cold && !attrs.contains(FunctionAttrs::HOT) { ".text.unlikely" } else { ".text" };
-        let section = self.section(symbol.section.as_deref().unwrap_or(usual));
-        self.sections[section].executable = true;
-        let (size, align) = (code.bytes.len() as u64, code.align.max(symbol.align).into());
-        let place = self.append(section, &code.bytes, size, align)?;
-        self.definitions.insert(symbol.name().clone(), Definition { place, size, align, content: Content::Code });
-
-        let constants = (!code.constants.is_empty()).then(|| {
-            let section = self.section(".rodata");
-            self.append(section, &code.constants, code.constants.len() as u64, code.constant_align.into())
-        });
-        let constants = constants.transpose()?;
-        let jump_tables = code.jump_tables.iter().map(|targets| self.place_jump_table(place, targets));
-        let jump_tables = jump_tables.collect::<Result<Vec<_>, _>>()?;
-        for relocation in &code.relocations {
-            let target = match relocation.referent {
-                Referent::Symbol(ref name) => Target::Symbol(name.clone()),
-                Referent::Constant(at) => Target::Place(constants.expect("a constant has bytes").plus(at.into())),
-                Referent::JumpTable(table) => Target::Place(jump_tables[table as usize]),
-            };
-            self.fix(place.plus(relocation.offset.into()), Field::Code(relocation.kind), target, relocation.addend);
-        }
-        self.functions.push(PlacedFunction { source, code, place, constants, jump_tables });
-        Ok(())
-    }
-
-    fn place_jump_table(&mut self, function: Place, targets: &[u32]) -> Result<Place, Diagnostic> {
-        let section = self.section(".rodata");
-        let table = self.append(section, &[], 4 * targets.len() as u64, 4)?;
-        for (at, &target) in (0..).step_by(4).zip(targets) {
-            let target = Target::Place(function.plus(target.into()));
-            self.fix(table.plus(at), Field::Code(RelocationKind::Relative), target, at as i64);
-        }
-        Ok(table)
     }
 
     fn place_variable(&mut self, symbol: &Symbol, variable: &Variable) -> Result<(), Diagnostic> {
@@ -345,56 +287,5 @@ fn check_names(module: &Module) -> Result<(), Diagnostic> {
     match names.find(|name| name.is_empty() || name.contains(['\0', '\n'])) {
         Some(name) => Err(Diagnostic::new(format!("{name:?} cannot be the name of a symbol or section"), None)),
         None => Ok(()),
-    }
-}
-
-/// Compiles in parallel. Of several errors it reports the first in the module's order.
-fn compile_functions<'m>(
-    module: &'m Module,
-    options: &Options,
-) -> Result<Vec<(&'m Symbol, &'m Function, MachineCode)>, Diagnostic> {
-    let symbols = symbols_for_selection(module, options);
-    let with_symbol = |func: &'m Function| Some((module.symbols.get(func.name())?, func));
-    let mut bodies: Vec<_> = module.functions.values().filter_map(with_symbol).collect();
-    // The most often called come first, so that they share pages and cache sets with few others.
-    bodies.sort_by_key(|(_, func)| std::cmp::Reverse(func.entry_count().and_then(u64::checked_ilog2)));
-    let emitted = bodies.into_par_iter().filter(|(symbol, _)| is_emitted(module, symbol));
-    let compiled = emitted.map(|(symbol, func)| {
-        let legal = legalize(func.clone(), &options.target)?;
-        Ok((symbol, func, compile_function(legal, &symbols, options)?))
-    });
-    compiled.collect::<Vec<_>>().into_iter().collect()
-}
-
-/// The module's symbols, with the data of constants alone, and with `dso_local` set exactly where `rip`-relative addresses work.
-fn symbols_for_selection(module: &Module, options: &Options) -> SymbolTable {
-    let mut symbols = SymbolTable::default();
-    for symbol in module.symbols.iter() {
-        let kind = match symbol.variable() {
-            Some(variable) if !variable.constant => {
-                let mut bare = Variable::default();
-                (bare.size, bare.thread_local) = (variable.size, variable.thread_local);
-                SymbolKind::Variable(bare)
-            }
-            _ => symbol.kind.clone(),
-        };
-        let mut copy = Symbol::new(symbol.name().clone(), kind);
-        (copy.linkage, copy.visibility, copy.align) = (symbol.linkage, symbol.visibility, symbol.align);
-        copy.dso_local = binds_locally(module, symbol, options) && !is_large(symbol);
-        symbols.insert(copy);
-    }
-    symbols
-}
-
-fn binds_locally(module: &Module, symbol: &Symbol, options: &Options) -> bool {
-    if matches!(symbol.kind, SymbolKind::Ifunc { .. }) {
-        false
-    } else if is_emitted(module, symbol) {
-        options.jit
-            || !options.shared
-            || symbol.linkage == Linkage::Internal
-            || symbol.visibility != Visibility::Default
-    } else {
-        !options.jit && symbol.visibility == Visibility::Hidden && symbol.linkage != Linkage::Weak
     }
 }
