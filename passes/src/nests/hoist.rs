@@ -6,7 +6,7 @@ use hopt_ir::{Block, Effects, Function, Op, Opcode};
 use rustc_hash::FxHashSet;
 
 /// Hoists what is safe to compute early out of the loops with these headers, each as far as it will go.
-pub(super) fn invariants(func: &mut Function, cx: &Context<'_>, headers: &FxHashSet<Block>) {
+pub(crate) fn invariants(func: &mut Function, cx: &Context<'_>, headers: &FxHashSet<Block>) {
     let (loops, aliases) = (cx.loops(func), Aliases::new(cx.symbols));
     for lp in loops.iter().filter(|&lp| headers.contains(&loops.header(lp))) {
         let Some(before) = loops.before(func, lp) else { continue };

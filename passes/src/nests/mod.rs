@@ -1,9 +1,16 @@
 //! Loops as regions, the form in which a nest is a tree.
 
+mod checks;
 mod conditionals;
+pub(crate) mod distribute;
 pub(crate) mod driver;
 pub(crate) mod footprint;
+pub(crate) mod fuse;
 pub(crate) mod guard;
-mod hoist;
+pub(crate) mod hoist;
+pub(crate) mod parallelize;
+mod pieces;
 pub(crate) mod raise;
+mod roles;
+mod traffic;
 pub(crate) mod tree;
