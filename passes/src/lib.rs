@@ -7,6 +7,7 @@ mod analysis;
 mod loops;
 mod manager;
 mod nests;
+mod outline;
 pub mod paths;
 mod pipelines;
 pub mod profile;
@@ -14,6 +15,7 @@ mod scalar;
 mod sparse;
 mod ssa;
 mod table;
+mod tune;
 mod vector;
 mod whole_program;
 
@@ -24,3 +26,4 @@ pub use manager::{
 pub use pipelines::{OptLevel, PipelineOptions};
 pub use table::PASSES;
 pub use whole_program::summary;
+pub use tune::{LoopTuning, Variant};

@@ -19,7 +19,7 @@ pub enum OptLevel {
     O3,
 }
 
-/// What goes into a standard pipeline. Everything is on by default.
+/// What goes into a standard pipeline. Everything is on by default, unless it says otherwise.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PipelineOptions {
@@ -35,6 +35,14 @@ pub struct PipelineOptions {
     pub unroll_loops: bool,
     /// `-ftree-vectorize`.
     pub vectorize: bool,
+    /// `-floop-fusion`.
+    pub fuse_loops: bool,
+    /// `-ftree-loop-distribution`.
+    pub distribute_loops: bool,
+    /// `-ftree-parallelize-loops=N`: the most threads that share a loop. By default one, which needs no libgomp.
+    pub threads: u32,
+    /// `-floop-tune`: let the hot loops tune themselves, and not only those that a pragma names. Off by default.
+    pub tune_loops: bool,
     /// Changes to the order of the passes that follow the preparation. `O0` ignores them.
     pub edits: Vec<Edit>,
 }
@@ -49,6 +57,10 @@ impl PipelineOptions {
             peel_loops_without_histogram: true,
             unroll_loops: true,
             vectorize: true,
+            fuse_loops: true,
+            distribute_loops: true,
+            threads: 1,
+            tune_loops: false,
             edits: Vec::new(),
         }
     }
@@ -59,10 +71,11 @@ const PREPARE: &str = "inline{always-only},global-dce,sroa,simplify,simplify-cfg
     simplify-cfg{form-selects=false},dce";
 /// What the source demands even at `-O0`.
 const ALWAYS_INLINE: &str = "inline{always-only,clean-callers=false},lower-is-constant,global-dce";
-/// Inlines, and takes out what that leaves behind.
+/// Inlines.
 const INLINE: &str = "specialize-values,\
-    global-opt,infer-effects,switch-tables,tail-recursion,gvn,simplify,inline,global-dce,global-opt,\
-    infer-effects,sroa{shadow-lent-slots},sccp,lower-is-constant,simplify,\
+    global-opt,infer-effects,switch-tables,tail-recursion,gvn,simplify,inline,global-dce,global-opt,infer-effects";
+/// Takes out what inlining leaves behind.
+const AFTER_INLINING: &str = "sroa{shadow-lent-slots},sccp,lower-is-constant,simplify,\
     simplify-cfg{form-selects=false},gvn,ranges,simplify,thread-jumps,promote-counters";
 /// Follows every transform that copies code. It costs little on a function that has not changed.
 const CLEAN_UP: &str = "simplify,simplify-cfg,gvn,ranges,simplify,simplify-cfg,dse,dce";
@@ -82,6 +95,7 @@ fn loop_optimizer(options: &PipelineOptions) -> String {
     let peel_complete = format!("peel-complete{{{model}}}");
     let is_o3 = options.level >= OptLevel::O3;
     let passes = [
+        &when(options.distribute_loops, &format!("distribute{{may-vectorize={vectorize}}}")),
         NORMALIZE_LOOPS,
         &peel_complete,
         "version-licm,version-stride,iv-canon,simplify,simplify-cfg",
@@ -133,10 +147,35 @@ impl Pipeline {
     fn unedited(options: &PipelineOptions) -> Self {
         match options.level {
             OptLevel::O0 => built_in(&[ALWAYS_INLINE]),
-            OptLevel::O1 => built_in(&[INLINE, CLEAN_UP]),
-            OptLevel::Os => built_in(&[INLINE, CLEAN_UP, NORMALIZE_LOOPS, "scev-const,loop-idiom", CLEAN_UP, FINISH]),
-            OptLevel::O2 | OptLevel::O3 => built_in(&[INLINE, CLEAN_UP, &loop_optimizer(options), FINISH]),
+            OptLevel::O1 => built_in(&[INLINE, AFTER_INLINING, CLEAN_UP]),
+            OptLevel::Os => built_in(&[
+                INLINE,
+                AFTER_INLINING,
+                CLEAN_UP,
+                NORMALIZE_LOOPS,
+                "scev-const,loop-idiom",
+                CLEAN_UP,
+                FINISH,
+            ]),
+            OptLevel::O2 | OptLevel::O3 => {
+                // Next to other passes over the module, tuning does not interrupt the passes over each function.
+                let tune = format!("tune-loops{{only-marked={}}}", !options.tune_loops);
+                let (early, threaded) = match options.threads {
+                    0 | 1 => (tune, String::new()),
+                    threads => (String::new(), format!("parallelize{{parallel-threads={}}},{tune}", threads.min(4096))),
+                };
+                let fuse = if options.fuse_loops { "fuse" } else { "" };
+                built_in(&[INLINE, &early, AFTER_INLINING, CLEAN_UP, fuse, &threaded, &loop_optimizer(options), FINISH])
+            }
         }
+    }
+
+    /// The function passes that an ordinary build still runs on a loop after the place where it is tuned.
+    pub(crate) fn for_variant(options: &PipelineOptions) -> Self {
+        let fuse = if options.fuse_loops { "fuse" } else { "" };
+        let mut pipeline = built_in(&[CLEAN_UP, fuse, &loop_optimizer(options), FINISH]);
+        options.edits.iter().for_each(|&edit| pipeline.edit(edit));
+        pipeline
     }
 
     /// The whole pipeline for a build that neither records a profile nor reads one from a file.

@@ -1,7 +1,7 @@
 //! Every built-in pass.
 
 use crate::manager::FORCE;
-use crate::{Pass, analysis, loops, nests, profile, scalar, vector, whole_program};
+use crate::{Pass, analysis, loops, nests, profile, scalar, tune, vector, whole_program};
 
 /// A loop's counter must be a value, and not a stack slot.
 const IN_SSA: &str = "mem2reg";
@@ -53,6 +53,10 @@ pub static PASSES: &[Pass] = &[
     Pass::function("vectorize", vector::run, "run the iterations of innermost loops side by side").with(vector::PARAMETERS).after(IN_SSA),
     Pass::function("slp", vector::slp::run, "turn like operations in straight-line code into vector ones").with(vector::slp::PARAMETERS),
     Pass::function("raise-loops", nests::raise::run, "turn counted loops into `for`, and the conditionals in them into `if`").after(IN_SSA),
+    Pass::function("fuse", nests::fuse::run, "run loops that follow each other as one, shifted where they must be").with(nests::fuse::PARAMETERS).after(IN_SSA),
+    Pass::function("distribute", nests::distribute::run, "split loops, to free the parts that suit vectors from those that do not").with(nests::distribute::PARAMETERS).after(IN_SSA),
+    Pass::module("parallelize", nests::parallelize::run, "share the iterations of long, independent loops among threads").with(nests::parallelize::PARAMETERS),
+    Pass::module("tune-loops", tune::run, "compile hot loops in several ways, and let the program time them").with(tune::PARAMETERS),
     Pass::function("licm", loops::licm::run, "hoist and sink invariant code, and keep memory cells in registers").with(&[&loops::licm::MAX_ACCESSES, &FORCE]).after(ROTATED),
     Pass::function("version-licm", loops::version_licm::run, "check at run time that invariant accesses overlap no others, and move them").with(loops::version_licm::PARAMETERS).after(HOISTED),
     Pass::function("iv-canon", loops::iv_canon::run, "widen and merge counters, and prove that they do not wrap").after(IN_SSA),

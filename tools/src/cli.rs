@@ -113,7 +113,9 @@ impl PassOptions {
         }
         let mut settings = Settings::default();
         self.params.iter().try_for_each(|assignment| settings.params.assign(assignment))?;
-        let edits = Tuning::load(&self.tuning)?.apply(&mut settings.params)?;
+        let tuning = Tuning::load(&self.tuning)?;
+        let edits = tuning.apply(&mut settings.params)?;
+        settings.loop_tuning.choices = tuning.loops;
         let mut standard = self.level.map(PipelineOptions::new);
         match &mut standard {
             Some(options) => options.edits = edits,
@@ -124,6 +126,7 @@ impl PassOptions {
             }
             None => edits.into_iter().for_each(|edit| named.edit(edit)),
         }
+        standard.iter().for_each(|options| settings.loop_tuning.options = options.clone());
         for name in &self.print_after {
             settings.print_after.extend(Pipeline::parse(name)?.passes().map(|pass| pass.name.to_owned()));
         }

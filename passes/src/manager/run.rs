@@ -8,7 +8,7 @@ use super::{Context, ModuleContext, Params, Pipeline, Remark, RemarkKind};
 use crate::analysis::shape::Shape;
 use hopt_ir::analysis::Dominators;
 use hopt_ir::lower::{lower_dialects, lower_regions};
-use hopt_ir::{Diagnostic, Function, Module, Name, SymbolTable, Target, verify, verify_function};
+use hopt_ir::{Diagnostic, Function, FunctionAttrs, Module, Name, SymbolTable, Target, verify, verify_function};
 use rayon::prelude::*;
 use std::fmt::{self, Display};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -32,6 +32,8 @@ pub struct Settings {
     pub print_changed: bool,
     /// How many optimizations run before the rest are skipped. One pass on one function counts as one.
     pub bisect_limit: Option<u64>,
+    /// The variants and the saved choices of `tune-loops`.
+    pub loop_tuning: crate::LoopTuning,
 }
 
 /// What a run has to say.
@@ -166,7 +168,9 @@ fn run_on_function(
 ) -> Result<Report, PipelineError> {
     let (mut report, cache) = (Report::default(), Cache::default());
     let mut history = History::default();
-    for (position, step) in steps.iter().enumerate() {
+    let is_finished =
+        symbols.get(func.name()).is_some_and(|own| own.function_attrs().contains(FunctionAttrs::OPTIMIZED));
+    for (position, step) in steps.iter().enumerate().filter(|(_, step)| !(is_finished && step.pass.optimizes)) {
         let Body::Function(run) = step.pass.body else { continue };
         let shared = ModuleContext { settings, step, remarks: &mut report.remarks };
         let mut cx = Context { symbols, cache: &cache, shared };
@@ -278,6 +282,20 @@ fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
 }
 
 impl ModuleContext<'_> {
+    /// Gives one function the form that this pass needs, by the function passes of `pipeline` and without remarks.
+    pub(crate) fn prepare(&self, pipeline: &Pipeline, func: &mut Function, symbols: &SymbolTable) {
+        let quiet = Settings { target: self.settings.target.clone(), ..Settings::default() };
+        if let Err(error) = pipeline.run_nested(func, symbols, &quiet) {
+            panic!("{error}");
+        }
+    }
+
+    /// Lets a pass over the module work on one function as a function pass does.
+    pub(crate) fn on_function<T>(&mut self, symbols: &SymbolTable, work: impl FnOnce(&mut Context<'_>) -> T) -> T {
+        let shared = ModuleContext { settings: self.settings, step: self.step, remarks: self.remarks };
+        work(&mut Context { symbols, cache: &Cache::default(), shared })
+    }
+
     /// Whether a bisection lets optimization number `turn` run. It names the last one that does.
     fn has_turn(&mut self, turn: u64, function: Option<&Name>) -> bool {
         if self.settings.bisect_limit == Some(turn) {

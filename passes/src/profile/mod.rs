@@ -24,6 +24,7 @@ mod tree;
 
 pub use attach::{Attachment, attach};
 pub use nest::LoopNest;
+pub(crate) use runtime::link_from;
 pub use runtime::link_runtime;
 pub use stale::Salvage;
 

@@ -6,6 +6,7 @@ use hopt_ir::{Level, Module, Target};
 use std::io::{self, Read, Seek};
 use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 /// The processor time after which a program counts as hung. A generated one takes microseconds.
 const TIME_LIMIT: libc::timeval = libc::timeval { tv_sec: 0, tv_usec: 200_000 };
@@ -15,10 +16,7 @@ pub(super) fn run(module: &Module, level: Level, can_run: bool) -> Result<Option
     let mut options = Options::new(Target::new(level));
     options.check_allocation = true;
     let compile = || match can_run {
-        // The child must not run the exit handlers of its parent.
-        true => {
-            Jit::with_symbols(module, &options, |name| (name == "exit").then_some(libc::_exit as *const u8)).map(Some)
-        }
+        true => Jit::with_symbols(module, &options, stand_in).map(Some),
         false => emit_object(module, &options).map(|_| None),
     };
     let compiled = catch_unwind(AssertUnwindSafe(compile)).map_err(|payload| {
@@ -33,6 +31,37 @@ pub(super) fn run(module: &Module, level: Level, can_run: bool) -> Result<Option
         Some(libc::SIGPROF) => Err(Failure::new(Stage::Native, "the program does not end")),
         Some(signal) => Err(Failure::new(Stage::Native, format!("the program is killed by signal {signal}"))),
     }
+}
+
+/// The child must not run the exit handlers of its parent. Nor does it start threads, whose spinning would count
+/// against its time: the members of a team run in turn.
+fn stand_in(name: &str) -> Option<*const u8> {
+    static TEAM_SIZE: AtomicI32 = AtomicI32::new(1);
+    static MEMBER: AtomicI32 = AtomicI32::new(0);
+    extern "C" fn parallel(function: extern "C" fn(*mut u8), data: *mut u8, threads: i32) {
+        TEAM_SIZE.store(threads, Relaxed);
+        for member in (0..threads).rev() {
+            MEMBER.store(member, Relaxed);
+            function(data);
+        }
+    }
+    extern "C" fn three() -> i32 {
+        3
+    }
+    extern "C" fn team_size() -> i32 {
+        TEAM_SIZE.load(Relaxed)
+    }
+    extern "C" fn member() -> i32 {
+        MEMBER.load(Relaxed)
+    }
+    Some(match name {
+        "exit" => libc::_exit as *const u8,
+        "GOMP_parallel" => parallel as *const u8,
+        "omp_get_max_threads" | "GOMP_atomic_start" | "GOMP_atomic_end" => three as *const u8,
+        "omp_get_num_threads" => team_size as *const u8,
+        "omp_get_thread_num" => member as *const u8,
+        _ => return None,
+    })
 }
 
 /// The wait status and the output of a process that calls `main`.

@@ -67,6 +67,13 @@ pub(super) fn dependency_options(options: &Options, source: &Source) -> Vec<OsSt
     [switch.into(), "-MF".into(), file.into()].into_iter().chain(targets).collect()
 }
 
+/// The command that prints `source` preprocessed, and says nothing of it.
+pub(super) fn preprocessor(clang: &Path, options: &Options, source: &Source) -> Command {
+    let mut command = configured(clang, options);
+    command.args(["-E", "-w", "-o", "-", "-x", Language::C.name()]).arg(&source.path);
+    command
+}
+
 /// How much Clang says about where the code came from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Places {

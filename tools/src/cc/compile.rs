@@ -2,6 +2,7 @@
 
 use super::clang::{self, Places};
 use super::options::{Goal, Language, Options, Source};
+use super::pragmas::{self, SplitLoop};
 use super::{programs, scratch};
 use crate::driver::{self, Format};
 use crate::{Error, ErrorKind, lto, output, profile, remarks};
@@ -76,12 +77,17 @@ impl<'o> Compiler<'o> {
     /// Source lines make parsing slower, so where nothing else needs them they are got only after an error.
     fn compile_c(&self, source: &Source, log: &mut Log) -> Result<Vec<u8>, Error> {
         let (options, can_reread) = (self.options, source.path != Path::new("-") && source.path.is_file());
+        let pragmas = if can_reread { self.pragmas(source)? } else { None };
+        let is_tuned =
+            options.pipeline.tune_loops || !options.settings.loop_tuning.choices.is_empty() || pragmas.is_some();
         let needs_lines =
-            options.debug || options.is_profiling() || options.settings.remarks || self.defers() || !can_reread;
-        let text = self.parse(source, if needs_lines { Places::Lines } else { Places::None }, log)?;
+            is_tuned || options.debug || options.is_profiling() || options.settings.remarks || self.defers() || !can_reread;
+        let text =
+            self.parse(source, if needs_lines { Places::Lines } else { Places::None }, pragmas.is_some(), log)?;
         let name = format!("<LLVM text of {}>", source.path.display());
         let translate = |text: Vec<u8>, log: &mut Log| {
-            let module = hopt_ir::llvm::import(&String::from_utf8_lossy(&text), &name)?;
+            let mut module = hopt_ir::llvm::import(&String::from_utf8_lossy(&text), &name)?;
+            pragmas::mark(&mut module, pragmas.as_deref().unwrap_or_default());
             drop(text);
             self.translate(module, source, log)
         };
@@ -91,14 +97,28 @@ impl<'o> Compiler<'o> {
                 return error;
             }
             let mut repeated = Log::default();
-            let Ok(text) = self.parse(source, Places::All, &mut repeated) else { return error };
+            let Ok(text) = self.parse(source, Places::All, pragmas.is_some(), &mut repeated) else { return error };
             translate(text, &mut repeated).err().unwrap_or(error)
         })
     }
 
-    fn parse(&self, source: &Source, places: Places, log: &mut Log) -> Result<Vec<u8>, Error> {
+    /// The `SPLITLOOP` pragmas of `source`, if it has any.
+    fn pragmas(&self, source: &Source) -> Result<Option<Vec<SplitLoop>>, Error> {
+        let options = self.options;
+        if !options.pipeline.tune_loops && !pragmas::may_occur(&source.path, &options.preprocessor) {
+            return Ok(None);
+        }
+        let clang = self.clang.get_or_init(programs::find_clang).clone()?;
+        let mut preprocessor = clang::preprocessor(&clang, options, source);
+        // If this fails, so does parsing, which says why.
+        let text = programs::capture(&mut preprocessor, options.verbose, &mut String::new()).unwrap_or_default();
+        Ok(Some(pragmas::find(&String::from_utf8_lossy(&text), &source.path)?).filter(|found| !found.is_empty()))
+    }
+
+    fn parse(&self, source: &Source, places: Places, has_pragmas: bool, log: &mut Log) -> Result<Vec<u8>, Error> {
         let clang = self.clang.get_or_init(programs::find_clang).clone()?;
         let mut parser = clang::parser(&clang, self.options, source, places);
+        parser.args(has_pragmas.then_some("-Wno-unknown-pragmas"));
         programs::capture(&mut parser, self.options.verbose, &mut log.messages)
     }
 

@@ -4,6 +4,7 @@ mod clang;
 mod compile;
 mod lto;
 mod options;
+mod pragmas;
 mod programs;
 mod response;
 mod routes;
@@ -177,7 +178,8 @@ fn build_program(options: &Options) -> Result<(), Error> {
         .iter()
         .any(|option| ["-nostdlib", "-nodefaultlibs", "-nolibc", "-r"].iter().any(|it| option == it))
     {
-        linker.args(["-Wl,--push-state,--as-needed", "-lm", "-Wl,--pop-state"]);
+        let threads = ["-lgomp", "-lpthread"].into_iter().filter(|_| options.pipeline.threads > 1);
+        linker.args(["-Wl,--push-state,--as-needed", "-lm"]).args(threads).arg("-Wl,--pop-state");
     }
     let mut link = |file: &Path| programs::run(linker.arg("-o").arg(file), options.verbose);
     if names_output { link(&program) } else { scratch::replace(&program, link) }

@@ -324,6 +324,9 @@ impl Parser {
             "-fpeel-loops" => {
                 (options.pipeline.use_histograms_in_peeling, options.pipeline.peel_loops_without_histogram) = (on, on);
             }
+            "-floop-fusion" => options.pipeline.fuse_loops = on,
+            "-ftree-loop-distribution" => options.pipeline.distribute_loops = on,
+            "-floop-tune" => options.pipeline.tune_loops = on,
             "-funroll-loops" | "-funroll-all-loops" => options.pipeline.unroll_loops = on,
             "-ftree-vectorize" | "-ftree-loop-vectorize" | "-fvectorize" => options.pipeline.vectorize = on,
             _ => return Ok(false),
@@ -360,6 +363,10 @@ impl Parser {
                 let level =
                     routes::level_of(value).ok_or_else(|| invalid("x86-64, x86-64-v3, native or a processor"))?;
                 options.settings.target = Target::new(level);
+            }
+            "-ftree-parallelize-loops" => {
+                let threads = value.parse().ok().filter(|threads| *threads <= 4096);
+                options.pipeline.threads = threads.ok_or_else(|| invalid("a number of threads, at most 4096"))?;
             }
             "--jobs" => options.jobs = Some(value.parse().map_err(|_| invalid("a number above zero"))?),
             "--emit" => return Err(invalid("obj, asm, hir or llvm")),
@@ -471,6 +478,8 @@ impl Parser {
         let tuning = self.tuning_text.map_or_else(|| Tuning::load(&self.tuning), |text| Tuning::parse(&text))?;
         options.switches.extend((tuning != Tuning::default()).then(|| format!("--tuning-text={tuning}")));
         options.pipeline.edits = tuning.apply(&mut options.settings.params)?;
+        options.settings.loop_tuning.choices = tuning.loops;
+        options.settings.loop_tuning.options = options.pipeline.clone();
         match options.goal {
             Goal::Assembly if self.emits_llvm => options.goal = Goal::Llvm,
             Goal::Object | Goal::Program if self.emits_llvm => {

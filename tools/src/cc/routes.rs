@@ -49,7 +49,7 @@ const PATTERNS: &[(Route, &str)] = &[
         "-mgeneral-regs-only -mfpmath=* -mlong-double-64 -mlong-double-128 -pg -p --coverage -ftest-coverage",
     ),
     (Unsupported, "-fsanitize* -fopenmp -fopenmp=* -fprofile-arcs -fprofile-instr* -fcoverage-mapping -fsplit-stack"),
-    (Unsupported, "-finstrument-functions* -fpatchable-function-entry* -ftree-parallelize-loops* -fauto-profile*"),
+    (Unsupported, "-finstrument-functions* -fpatchable-function-entry* -fauto-profile*"),
     (IgnoredWithWarning, "-fstack-protector* -fcf-protection* -fzero-call-used-regs*"),
     (IgnoredWithWarning, "-mretpoline -mindirect-branch* -mfunction-return* -mharden-sls*"),
     // GCC's default, which to Clang means that no operation on floats may be moved or folded.

@@ -3,6 +3,7 @@
 use crate::{Error, Source};
 use hopt_ir::{Diagnostic, SourcePosition};
 use hopt_passes::{Edit, Params};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
@@ -36,6 +37,8 @@ impl fmt::Display for Change {
 pub struct Tuning {
     /// The changes, in the order in which they are made.
     pub changes: Vec<Change>,
+    /// The variants that self-tuning loops have chosen, by the key of each loop.
+    pub loops: BTreeMap<String, String>,
 }
 
 impl Tuning {
@@ -90,7 +93,18 @@ impl Tuning {
                 let edit = format!("{keyword} {rest}").parse::<Edit>().map_err(|error| error.message)?;
                 self.add(Change::Order(edit));
             }
-            _ => return Err(format!("expected `param`, `skip`, `move` or `add`, not `{}`", keyword.escape_debug())),
+            "loop" => {
+                let [key, variant] = rest.split_whitespace().collect::<Vec<_>>()[..] else {
+                    return Err("expected `loop KEY VARIANT`".to_owned());
+                };
+                self.loops.insert(key.to_owned(), variant.to_owned());
+            }
+            _ => {
+                return Err(format!(
+                    "expected `param`, `skip`, `move`, `add` or `loop`, not `{}`",
+                    keyword.escape_debug()
+                ));
+            }
         }
         Ok(())
     }
@@ -120,6 +134,7 @@ impl Tuning {
 impl fmt::Display for Tuning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{MAGIC} {VERSION}")?;
-        self.changes.iter().try_for_each(|change| writeln!(f, "{change}"))
+        self.changes.iter().try_for_each(|change| writeln!(f, "{change}"))?;
+        self.loops.iter().try_for_each(|(key, variant)| writeln!(f, "loop {key} {variant}"))
     }
 }

@@ -63,7 +63,12 @@ pub fn link_runtime(module: &mut Module, directory: &[u8], file_name: &[u8]) -> 
 
 /// Copies the named functions of the run time into `module`, with all that they refer to.
 pub(super) fn link(module: &mut Module, roots: &[&str]) -> Result<(), Diagnostic> {
-    let mut runtime = text::parse("runtime.hir", SOURCE).expect("the run time is valid");
+    link_from(module, SOURCE, roots)
+}
+
+/// [`link`] for any run time, given as `.hir` text.
+pub(crate) fn link_from(module: &mut Module, source: &str, roots: &[&str]) -> Result<(), Diagnostic> {
+    let mut runtime = text::parse("runtime.hir", source).expect("the run time is valid");
     let mut pending: Vec<Name> = roots.iter().map(|&root| root.into()).collect();
     let mut seen = FxHashSet::default();
     while let Some(name) = pending.pop() {
