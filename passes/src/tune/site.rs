@@ -95,9 +95,6 @@ pub(super) fn define(module: &mut Module, tuned: &Tuned, variants: Vec<(&str, Fu
         lines.extend(format!("hopt-tuning 1\nloop {} {name}\n\0", tuned.key).bytes());
         outline::define(module, &tuned.parent, func, FunctionAttrs::OPTIMIZED);
     }
-    // A single variant needs no trials.
-    let mut pointers: Vec<Relocation> = table.first().filter(|_| count == 1).cloned().into_iter().collect();
-    pointers.push(Relocation::new(8, named("table"), 0));
     let words = [0, 0, count, tuned.chunks.into(), quantum].map(u64::to_le_bytes).concat();
     let mut variable = |name: Name, size: u64, bytes: Vec<u8>, relocations: Vec<Relocation>| {
         let (mut data, mut initializer) = (Variable::zeroed(size), Initializer::default());
@@ -109,5 +106,5 @@ pub(super) fn define(module: &mut Module, tuned: &Tuned, variants: Vec<(&str, Fu
     };
     variable(named("lines"), lines.len() as u64, lines, Vec::new());
     variable(named("table"), 16 * count, Vec::new(), table);
-    variable(site.clone(), 8 * (HEADER_WORDS + ROUNDS * count), words, pointers);
+    variable(site.clone(), 8 * (HEADER_WORDS + ROUNDS * count), words, vec![Relocation::new(8, named("table"), 0)]);
 }

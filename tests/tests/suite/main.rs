@@ -9,3 +9,4 @@ mod generated;
 mod reference;
 mod reproducers;
 mod signatures;
+mod tuned_loops;

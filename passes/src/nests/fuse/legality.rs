@@ -111,6 +111,16 @@ impl Search<'_, '_> {
         self.members[member].lanes.is_some() && !self.dependences.iter().any(is_own_recurrence)
     }
 
+    /// Whether the accesses walk through one array at different speeds, so that their ranges will hardly be apart.
+    fn crosses(&self, dependence: &Dependence) -> bool {
+        let walk = |access: usize| {
+            let address = &self.nest.accesses()[access].reference.as_ref()?.address;
+            Some((address.base_pointer(self.func)?, address.split(&Atom::Iteration(self.lp)).1))
+        };
+        let [first, second] = dependence.accesses.map(walk);
+        first.zip(second).is_some_and(|(first, second)| first.0 == second.0 && first.1 != second.1)
+    }
+
     /// The shift of the member after those that have `shifts`, and the checks that all then need.
     fn join(&self, shifts: &[i64], mut checks: Checks) -> Verdict<(i64, Checks)> {
         let (next, most) = (shifts.len(), self.cx.param(&MAX_SHIFT) as i64);
@@ -130,7 +140,7 @@ impl Search<'_, '_> {
                     checks.add(predicates);
                     narrowed
                 }
-                (_, Some(predicates)) => {
+                (_, Some(predicates)) if self.cx.is_forced() || !self.crosses(dependence) => {
                     checks.add(predicates);
                     continue;
                 }

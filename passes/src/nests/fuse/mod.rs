@@ -69,7 +69,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
         let fused = rewrite::apply(func, &members, &plan, &guard);
         fused.ops(func).into_iter().filter(|&op| For::of(func, op).is_some()).for_each(|inner| root.revisit(inner));
 
-        let mut done = format!("fused with the next {}", count(members.len() - 1, "loop"));
+        let mut done = format!("fused {} loops", members.len());
         if plan.shifts.iter().any(|&shift| shift != 0) {
             done += &format!(", shifted by {:?}", plan.shifts);
         }

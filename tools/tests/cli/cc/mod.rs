@@ -8,6 +8,7 @@ mod interpreter;
 mod language;
 mod linking;
 mod lto;
+mod outlined;
 mod rust;
 
 use crate::sandbox::HOPT;
