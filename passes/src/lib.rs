@@ -25,5 +25,5 @@ pub use manager::{
 };
 pub use pipelines::{OptLevel, PipelineOptions};
 pub use table::PASSES;
-pub use whole_program::summary;
 pub use tune::{LoopTuning, Variant};
+pub use whole_program::summary;

@@ -15,6 +15,12 @@ fn hazards_print_what_they_should() {
 }
 
 #[test]
+fn hazards_survive_threads_and_tuning() {
+    let eager = "--param=min-parallel-work=0 --param=min-tuned-work=0 --param=tune-trial-ns=200";
+    campaign(&format!("programs hazards --clang=22 --builds=o2 -- -ftree-parallelize-loops=2 -floop-tune {eager}"));
+}
+
+#[test]
 fn benchmarks_print_what_they_should() {
     campaign("programs skewed short nests --clang=22 --builds=profile -- -march=native");
 }

@@ -80,8 +80,12 @@ impl<'o> Compiler<'o> {
         let pragmas = if can_reread { self.pragmas(source)? } else { None };
         let is_tuned =
             options.pipeline.tune_loops || !options.settings.loop_tuning.choices.is_empty() || pragmas.is_some();
-        let needs_lines =
-            is_tuned || options.debug || options.is_profiling() || options.settings.remarks || self.defers() || !can_reread;
+        let needs_lines = is_tuned
+            || options.debug
+            || options.is_profiling()
+            || options.settings.remarks
+            || self.defers()
+            || !can_reread;
         let text =
             self.parse(source, if needs_lines { Places::Lines } else { Places::None }, pragmas.is_some(), log)?;
         let name = format!("<LLVM text of {}>", source.path.display());

@@ -6,6 +6,7 @@ mod csmith;
 mod fidelity;
 mod generated;
 mod lto;
+mod outlined;
 mod process;
 mod programs;
 mod projects;
@@ -41,6 +42,10 @@ enum Campaign {
     Lto(lto::Args),
     /// Time the benchmarks beside the peers, and print the table
     Bench(bench::Args),
+    /// Time a large and a small nest on one thread and on two
+    Threads(outlined::Args),
+    /// Time a loop that tunes itself beside each of its variants, on two inputs
+    SelfTuning(outlined::Args),
     /// Measure the speeds that the cost models go by
     Calibrate(calibrate::Args),
 }
@@ -60,6 +65,8 @@ fn main() -> ExitCode {
         Campaign::Scaling(args) => scaling::run(&args),
         Campaign::Lto(args) => lto::run(&args),
         Campaign::Bench(args) => bench::run(&args),
+        Campaign::Threads(args) => outlined::threads(&args),
+        Campaign::SelfTuning(args) => outlined::self_tuning(&args),
         Campaign::Calibrate(args) => calibrate::run(&args),
     };
     outcome.map_or_else(
