@@ -26,6 +26,7 @@ pub static PASSES: &[Pass] = &[
     Pass::function("tail-recursion", scalar::tail_recursion::run, "turn a function that ends by calling itself into a loop"),
     Pass::function("reassociate", scalar::reassociate::run, "regroup operations in loops to hoist invariants and shorten recurrences"),
     Pass::function("superblock", scalar::superblock::run, "give hot paths their own copies of the joins that they run into").with(&scalar::superblock::PARAMETERS).needing_profile(),
+    Pass::function("path-const", crate::paths::constants::run, "copy the stretches of hot paths on which values are constant or repeated").with(crate::paths::constants::PARAMETERS).needing_profile(),
     Pass::function("sink", scalar::sink::run, "move operations down to the colder blocks that use them").with(&[&FORCE]),
     Pass::function("dce", scalar::dce::run, "delete operations that nothing depends on").cleanup(),
 

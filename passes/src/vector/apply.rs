@@ -83,9 +83,9 @@ impl Vectorizer {
             scalar = scalar.merged(&left[0].plus(kept));
         }
         // With a profile, the counts that a wide loop passes over get a plan of their own.
-let was_trained = measured.as_ref().is_some_and(|trips| trips.entries() != 0);
-let passes_over = was_trained && plan.is_complete() && plan.least >= NARROW_LANES.into();
-let is_settled = (plan.has_loop() && !passes_over) || counted.count.as_constant().is_some();
+        let was_trained = measured.as_ref().is_some_and(|trips| trips.entries() != 0);
+        let passes_over = was_trained && plan.is_complete() && plan.least >= NARROW_LANES.into();
+        let is_settled = (plan.has_loop() && !passes_over) || counted.count.as_constant().is_some();
         let attrs = func.loop_attrs_mut(site.header);
         attrs.trips = settle(&scalar);
         attrs.hints |= if is_settled { LoopHints::REMAINDER | LoopHints::NO_VECTORIZE } else { LoopHints::PEELED };

@@ -36,17 +36,19 @@ pub(super) struct StageCost {
 /// A plan that is made for long runs may be ruinous for short ones, which another input can bring. So where training
 /// saw none, the plan takes none, and leaves them a loop of their own to be planned as if there were no profile.
 fn leave_unseen_short_counts(plans: &mut Vec<VectorPlan>, counts: &Counts) {
-let sees_only_long = |plan: &VectorPlan| {
-counts.share() > 0.0 && counts.seen().all(|(bodies, share)| bodies >= plan.max_lanes().into() || share < UNSEEN_SHARE)
-};
-let can_part = plans.iter().any(VectorPlan::is_complete);
-plans.retain(|plan| !(can_part && sees_only_long(plan) && !plan.is_complete() && plan.max_lanes() > NARROW_LANES));
-for plan in plans.iter_mut().filter(|plan| plan.is_complete() && sees_only_long(plan)) {
-plan.least = plan.max_lanes().into();
-}
+    let sees_only_long = |plan: &VectorPlan| {
+        counts.share() > 0.0
+            && counts.seen().all(|(bodies, share)| bodies >= plan.max_lanes().into() || share < UNSEEN_SHARE)
+    };
+    let can_part = plans.iter().any(VectorPlan::is_complete);
+    plans.retain(|plan| !(can_part && sees_only_long(plan) && !plan.is_complete() && plan.max_lanes() > NARROW_LANES));
+    for plan in plans.iter_mut().filter(|plan| plan.is_complete() && sees_only_long(plan)) {
+        plan.least = plan.max_lanes().into();
+    }
 }
 
-impl Vectorizer { fn stage_cost(&self, stage: Stage, left: Left, target: &Target) -> StageCost {
+impl Vectorizer {
+    fn stage_cost(&self, stage: Stage, left: Left, target: &Target) -> StageCost {
         // Only a few distinctions change the code.
         let lanes = u64::from(stage.lanes);
         let left = (if left.0 < lanes { left.0.min(1) } else { lanes }, left.1.clamp(lanes, 2 * lanes));
@@ -152,9 +154,9 @@ impl Vectorizer { fn stage_cost(&self, stage: Stage, left: Left, target: &Target
     pub(crate) fn loop_plans(&self, model: &Model<'_>, counts: &Counts) -> Vec<(Plan, f64)> {
         let constant = Some(model.max_bodies).filter(|_| model.evidence == Evidence::Proved);
         let mut plans = self.whole_plans(model, constant);
-if model.evidence == Evidence::Histogram && !model.cx.is_forced() {
-leave_unseen_short_counts(&mut plans, counts);
-}
+        if model.evidence == Evidence::Histogram && !model.cx.is_forced() {
+            leave_unseen_short_counts(&mut plans, counts);
+        }
         let cost = |plan: VectorPlan| {
             let (taken, short) = counts.split(|bodies| bodies >= plan.least + u64::from(self.keeps_last));
             let cycles =

@@ -183,6 +183,9 @@ impl<'o> Compiler<'o> {
             if options.settings.params.iter().any(|assignment| assignment == ("profile-loops", 0)) {
                 module.functions.values_mut().for_each(drop_histograms);
             }
+            if options.settings.params.iter().any(|assignment| assignment == ("profile-paths", 0)) {
+                module.functions.values_mut().for_each(drop_paths);
+            }
         }
         let Some(directory) = &options.profile_generate else { return self.run(&optimization, module, log) };
         let mut pipeline = Pipeline::parse("instr")?;
@@ -200,6 +203,10 @@ impl<'o> Compiler<'o> {
         log.remarks.extend(report.remarks);
         Ok(())
     }
+}
+
+fn drop_paths(func: &mut hopt_ir::Function) {
+    func.all_ops().into_iter().for_each(|op| func.set_branch_paths(op, None));
 }
 
 fn drop_histograms(func: &mut hopt_ir::Function) {

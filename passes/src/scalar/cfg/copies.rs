@@ -6,7 +6,7 @@ use hopt_ir::{Block, CloneMap, Edge, EntityMap, Function, Op, Use, Value};
 use smallvec::SmallVec;
 
 /// The blocks that repairing SSA form may visit in one sweep, for each block of the function.
-pub(in crate::scalar) const REPAIR_PER_BLOCK: usize = 256;
+pub(crate) const REPAIR_PER_BLOCK: usize = 256;
 
 /// Whether `edge` and its values come from outside `blocks`. In an irreducible cycle they may not.
 pub(in crate::scalar) fn brings_outside_values(func: &Function, edge: Edge, blocks: &[Block]) -> bool {
@@ -55,7 +55,7 @@ pub(in crate::scalar) fn repair_ssa<'a>(
 pub(crate) struct Flow(EntityMap<Block, f64>);
 
 impl Flow {
-    pub(in crate::scalar) fn new(func: &Function, frequencies: &Frequencies) -> Self {
+    pub(crate) fn new(func: &Function, frequencies: &Frequencies) -> Self {
         let mut blocks = EntityMap::default();
         func.blocks().for_each(|block| blocks[block] = frequencies.block(block));
         Self(blocks)

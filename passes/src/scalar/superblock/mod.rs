@@ -11,10 +11,11 @@ use super::cfg::Shape;
 use super::cfg::copies::{Flow, REPAIR_PER_BLOCK, brings_outside_values, copy_for_edges, repair_ssa};
 use super::{count, is_copyable, size_of};
 use crate::manager::FORCE;
+use crate::paths::Trail;
 use crate::{Context, Parameter, Pipeline};
 use gains::{Forecast, forecast};
 use hopt_ir::{Block, Edge, Function, Loc};
-use traces::{Selector, Trace};
+use traces::Selector;
 
 static GROWTH: Parameter =
     Parameter::number("superblock-growth-prcnt", 20, [0, 1000], "how much superblocks may add to a function");
@@ -60,8 +61,8 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
     let mut selector = Selector::new(&shape, &flow, min_share, min_frequency);
     let (mut formed, mut copied, mut repair) = (0, 0, 0);
     while let Some(trace) = selector.next(func, &flow).filter(|_| repair <= REPAIR_PER_BLOCK * shape.order.len()) {
-        let Some(tail) = Tail::plan(func, cx, &flow, &trace, budget) else { continue };
-        (formed, copied, budget) = (formed + 1, copied + tail.steps.len(), budget - tail.size);
+        let Some(tail) = Tail::plan(func, cx, &flow, &trace.edges, budget) else { continue };
+        (formed, copied, budget) = (formed + 1, copied + tail.blocks(), budget - tail.size);
         repair += tail.duplicate(func, &mut flow);
     }
     match formed {
@@ -72,31 +73,45 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
         }
     }
     if formed != 0 && cx.is_on(&CLEAN) {
-        let clean_up = Pipeline::parse(CLEAN_UP).expect("these are built-in passes");
-        // The manager reports a panic as a crash of this pass.
-        let remarks = clean_up.run_nested(func, cx.symbols, cx.settings()).unwrap_or_else(|error| panic!("{error}"));
-        cx.forward(remarks);
+        clean_up(func, cx);
     }
 }
 
-fn block_size(func: &Function, block: Block) -> usize {
+/// Takes out what the copies have made constant, repeated or dead.
+pub(crate) fn clean_up(func: &mut Function, cx: &mut Context<'_>) {
+    let clean_up = Pipeline::parse(CLEAN_UP).expect("these are built-in passes");
+    // The manager reports a panic as a crash of this pass.
+    let remarks = clean_up.run_nested(func, cx.symbols, cx.settings()).unwrap_or_else(|error| panic!("{error}"));
+    cx.forward(remarks);
+}
+
+pub(crate) fn block_size(func: &Function, block: Block) -> usize {
     func.ops(block).map(|op| size_of(func, op)).sum::<usize>().max(1)
 }
 
 /// The part of a trace from its first side entry on.
-struct Tail {
+pub(crate) struct Tail {
     /// The edges into the blocks to copy, and what is expected of those copies.
     steps: Vec<(Edge, Forecast)>,
-    size: usize,
+    pub(crate) size: usize,
+    /// The operations that it is expected to save each time, less a charge for its size.
+    pub(crate) worth: f64,
 }
 
 impl Tail {
     /// The tail that gains most for its size, if any gains enough.
-    fn plan(func: &mut Function, cx: &Context<'_>, flow: &Flow, trace: &Trace, budget: usize) -> Option<Self> {
-        let start = trace.edges.iter().position(|&edge| func.predecessors(func.target(edge)).len() > 1)?;
-        let forecasts = forecast(func, cx.symbols, &trace.edges);
-        let mut steps: Vec<(Edge, Forecast)> = trace.edges.iter().copied().zip(forecasts).skip(start).collect();
+    pub(crate) fn plan(
+        func: &mut Function,
+        cx: &Context<'_>,
+        flow: &Flow,
+        trace: &[Edge],
+        budget: usize,
+    ) -> Option<Self> {
+        let start = trace.iter().position(|&edge| func.predecessors(func.target(edge)).len() > 1)?;
+        let forecasts = forecast(func, cx.symbols, trace);
+        let mut steps: Vec<(Edge, Forecast)> = trace.iter().copied().zip(forecasts).skip(start).collect();
         let (mut size, mut worth, mut reach, mut best) = (0, 0.0, 1.0, None);
+        let mut trail = Trail::ending_with(func, trace[start]);
         for (index, &(edge, forecast)) in steps.iter().enumerate() {
             let block = func.target(edge);
             size += block_size(func, block);
@@ -106,20 +121,27 @@ impl Tail {
                 break;
             }
             if index != 0 && steps[index - 1].1.exit.is_none() {
-                reach *= flow.edge(func, edge) / flow.block(func.source(edge)).max(f64::MIN_POSITIVE);
+                let by_edges = || flow.edge(func, edge) / flow.block(func.source(edge)).max(f64::MIN_POSITIVE);
+                reach *= trail.share(func, edge).unwrap_or_else(by_edges);
             }
+            trail.take(func, edge);
             worth += reach * forecast.saved as f64 - block_size(func, block) as f64 / MAX_COPIED_PER_GAIN;
             if cx.is_forced() || worth > best.map_or(0.0, |(_, _, worth)| worth) {
                 best = Some((index + 1, size, worth));
             }
         }
-        let (length, size, _) = best?;
+        let (length, size, worth) = best?;
         steps.truncate(length);
-        Some(Self { steps, size })
+        Some(Self { steps, size, worth })
+    }
+
+    /// How many blocks it copies.
+    pub(crate) fn blocks(&self) -> usize {
+        self.steps.len()
     }
 
     /// Copies the blocks one after the other, and says how many blocks the repair of SSA form visited.
-    fn duplicate(self, func: &mut Function, flow: &mut Flow) -> usize {
+    pub(crate) fn duplicate(self, func: &mut Function, flow: &mut Flow) -> usize {
         let (mut from, mut visited) = (func.source(self.steps[0].0), 0);
         for (Edge { index, .. }, forecast) in self.steps {
             let edge = Edge { op: func.terminator(from), index };
@@ -127,9 +149,11 @@ impl Tail {
             if func.predecessors(block).len() == 1 || !brings_outside_values(func, edge, &[block]) {
                 break;
             }
+            let trail = Trail::ending_with(func, edge);
             let map = copy_for_edges(func, &[block], &[edge]);
             from = map.block(block);
-            flow.share(func, &[block], &[from], arriving, forecast.exit);
+            let has_paths = trail.move_to_copy(func, block, from);
+            flow.share(func, &[block], &[from], arriving, forecast.exit.filter(|_| !has_paths));
             if let Some(exit) = forecast.exit {
                 func.edges(from).for_each(|edge| func.set_weight(edge, Some((edge.index == exit.index).into())));
             }

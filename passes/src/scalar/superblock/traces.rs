@@ -1,6 +1,7 @@
 //! Trace selection on the weighted CFG: from the hottest block that is in no trace yet, along the likeliest edges in
 //! both directions.
 
+use crate::paths::Trail;
 use crate::scalar::cfg::Shape;
 use crate::scalar::cfg::copies::Flow;
 use hopt_ir::{Block, Edge, EntityMap, Function};
@@ -58,9 +59,16 @@ impl<'a> Selector<'a> {
 
     /// It runs on through other traces, of whose blocks it may get copies of its own.
     fn grow_forward(&mut self, func: &Function, flow: &Flow, mut block: Block, edges: &mut Vec<Edge>) {
+        let mut trail = Trail::default();
+        edges.iter().for_each(|&edge| trail.take(func, edge));
         for _ in 0..MAX_LENGTH {
-            let next = self.likeliest(func, flow, func.edges(block), self.min_share * flow.block(block));
+            // Paths know where those that came this way go next. Weights only know where all go.
+            let next = match trail.likeliest(func, block) {
+                Some((edge, share)) => (share >= self.min_share).then_some(edge),
+                None => self.likeliest(func, flow, func.edges(block), self.min_share * flow.block(block)),
+            };
             let Some(edge) = next.filter(|&edge| !self.shape.is_header[func.target(edge)]) else { return };
+            trail.take(func, edge);
             edges.push(edge);
             block = func.target(edge);
             self.is_taken[block] = true;
