@@ -16,6 +16,7 @@ pub(crate) static PARAMETERS: &[&Parameter] = &[&ATOMIC];
 const ATOMIC_ADD: Attr = Attr::Rmw(RmwOperator::Add, AtomicOrdering::Relaxed);
 /// The weights of a branch whose first arm is to be out of the way, with any spills that it needs.
 const RARELY: [u64; 2] = [1, 1 << 20];
+const MOSTLY: [u64; 2] = [15, 1];
 
 pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Diagnostic> {
     let atomic = cx.is_on(&ATOMIC);
@@ -55,7 +56,7 @@ impl Lowering<'_> {
             (Opcode::ProfValue, _) if self.atomic => drop(self.builder.call_named(recorder.into(), &operands, &[])),
             (Opcode::ProfValue, _) => self.record_value(op, recorder),
             (Opcode::ProfFirst, _) => self.stamp(op),
-            (_, &Attr::Sections(sections)) => self.record_trips(operands[0], operands[1], sections),
+            (_, &Attr::Sections(sections)) => self.record_trips(op, sections),
             _ => self.add(operands[0], operands[1]),
         }
         self.builder.func.erase_op(op);
@@ -86,26 +87,39 @@ impl Lowering<'_> {
         build.store(now, stamp, Access::aligned(8));
     }
 
-    /// [`Sections::record`], without a branch that a varying count would mispredict.
-    fn record_trips(&mut self, counters: Value, count: Value, sections: Sections) {
-        let Sections { linear, exponential, modulo } = sections;
+    /// [`Sections::record`]. The cost shows only in short loops, so their counts get a way of their own.
+    fn record_trips(&mut self, op: Op, sections: Sections) {
+        let ([counters, count], atomic) = (self.builder.func.operand_array(op), self.atomic);
+        let is_small = self.builder.icmp_int(IntPredicate::Ult, count, sections.linear.into());
+        let [small, large] = branch_before(self.builder.func, op, is_small, MOSTLY).jumps;
+        let mut arm = Lowering { builder: Builder::before(self.builder.func, small.op), atomic };
+        arm.increment(counters, count);
+        arm.record_residue(counters, count, sections, sections.linear <= sections.modulo);
+        let mut arm = Lowering { builder: Builder::before(self.builder.func, large.op), atomic };
+        arm.record_logarithm(counters, count, sections);
+        arm.record_residue(counters, count, sections, false);
+    }
+
+    fn record_logarithm(&mut self, counters: Value, count: Value, Sections { linear, exponential, .. }: Sections) {
         let build = &mut self.builder;
-        let odd = build.binary_int(Opcode::Or, count, 1);
-        let zeros = build.unary(Opcode::Ctlz, odd);
+        let zeros = build.unary(Opcode::Ctlz, count);
         let zeros = build.flagged(zeros, Flags::NONZERO);
         let top = build.int(Type::I64, (63 + linear - linear.ilog2()).into());
         let by_logarithm = build.binary(Opcode::Sub, top, zeros);
         let large = build.binary_int(Opcode::UMin, by_logarithm, (linear + exponential - 1).into());
-        let is_small = build.icmp_int(IntPredicate::Ult, count, linear.into());
-        let range = build.select(is_small, count, large);
-        self.increment(counters, range);
-        if modulo != 0 {
-            let (opcode, operand) =
-                if modulo.is_power_of_two() { (Opcode::And, modulo - 1) } else { (Opcode::URem, modulo) };
-            let residue = self.builder.binary_int(opcode, count, operand.into());
-            let residues = offset(&mut self.builder, counters, 8 * i64::from(linear + exponential));
-            self.increment(residues, residue);
-        }
+        self.increment(counters, large);
+    }
+
+    /// A count that `is_reduced` is known to be below the modulus.
+    fn record_residue(&mut self, counters: Value, count: Value, sections: Sections, is_reduced: bool) {
+        let residue = match sections.modulo {
+            0 => return,
+            _ if is_reduced => count,
+            modulo if modulo.is_power_of_two() => self.builder.binary_int(Opcode::And, count, (modulo - 1).into()),
+            modulo => self.builder.binary_int(Opcode::URem, count, modulo.into()),
+        };
+        let residues = offset(&mut self.builder, counters, 8 * i64::from(sections.linear + sections.exponential));
+        self.increment(residues, residue);
     }
 
     fn increment(&mut self, counters: Value, index: Value) {

@@ -37,10 +37,13 @@ pub(crate) fn size_of(func: &Function, op: Op) -> usize {
     match func.opcode(op) {
         Phi | Alloca | Trunc | Bitcast | PtrToInt | IntToPtr | Freeze | Guard | Jump | Return | Unreachable => 0,
         IsConstant | Scope | Restrict | LifetimeStart | LifetimeEnd => 0,
+        PtrAdd if func.users(func.result(op)).next().is_some_and(|user| func.opcode(user) == ProfCount) => 0,
         PtrAdd => usize::from(func.as_constant(func.operand(op, 1)).is_none()),
         Call | MemCpy | MemMove | MemSet => func.operands(op).len() + 2,
         Switch => func.edges_of(op).len() + 2,
         Asm => 8,
+        // So that a training build inlines and copies what a plain one does, and runs nearly as fast.
+        ProfCount | ProfTrips | ProfValue | ProfFirst => 0,
         _ => 1,
     }
 }
