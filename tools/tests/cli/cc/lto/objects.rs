@@ -15,7 +15,7 @@ fn compiled() -> Project {
 fn the_first_version_still_links() {
     let project = Project::new(&[]);
     project.write("sample.o", include_bytes!("version-1.o"));
-    says(&project.explained("sample.o --print-after=inline -o program"), &["is removed", "hist<1: 823, 2: 840"]);
+    says(&project.explained("sample.o --print-after=inline -o program"), &["is removed", "[0, 823, 840, 0,"]);
     assert_eq!(project.run("program"), "start\n1680 3.5 7\n");
 }
 
