@@ -150,13 +150,27 @@ fn run_batch(
     report.optimizations += stride * steps.iter().filter(|step| step.pass.optimizes).count() as u64;
     let functions: Vec<&mut Function> = module.functions.values_mut().collect();
     let run = |(index, func): (usize, &mut Function)| {
-        if func.op_capacity() > func.op_count() + func.op_count() / 2 {
-            func.compact();
-        }
-        run_on_function(steps, func, &module.symbols, settings, Some(Turns { next: first + index as u64, stride }))
+        let turns = Turns { next: first + index as u64, stride };
+        compact_if_sparse(func, &steps[0])?;
+        let report = run_on_function(steps, func, &module.symbols, settings, Some(turns))?;
+        // Now the function is still in the cache, and the next one can use the memory.
+        compact_if_sparse(func, &steps[steps.len() - 1]).map(|()| report)
     };
     let outcomes: Vec<_> = functions.into_par_iter().enumerate().with_max_len(4).map(run).collect();
     outcomes.into_iter().try_for_each(|outcome| outcome.map(|part| report.absorb(part)))
+}
+
+/// It fails only on invalid IR, which is then laid to the `nearest` step.
+fn compact_if_sparse(func: &mut Function, nearest: &Step) -> Result<(), PipelineError> {
+    if func.op_capacity() <= func.op_count() + func.op_count() / 2 {
+        return Ok(());
+    }
+    let name = func.name().clone();
+    guarded(|| func.compact()).map_err(|failure| PipelineError {
+        pass: nearest.pass.name,
+        function: Some(name),
+        failure,
+    })
 }
 
 fn run_on_function(

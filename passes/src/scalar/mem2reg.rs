@@ -68,7 +68,7 @@ pub(super) fn promote(func: &mut Function, dominators: &Dominators) -> usize {
             in_order.push(op);
         }
     }
-    let mut reaching = EntityMap::default();
+    let mut reaching = EntityMap::with_capacity(func.op_capacity());
     // Each phi goes to the front of its block, so this leaves them in the order of their slots.
     for &slot in promotable.iter().rev() {
         let slot = func.result(slot);
@@ -113,8 +113,8 @@ struct Tree<'a> {
 impl<'a> Tree<'a> {
     fn new(func: &Function, dominators: &'a Dominators) -> Self {
         let preorder = super::preorder(func, dominators);
-        let mut span = EntityMap::<Block, (u32, u32)>::default();
-        let mut frontier = EntityMap::<Block, SmallVec<[Block; 2]>>::default();
+        let mut span = EntityMap::<Block, (u32, u32)>::with_capacity(func.block_capacity());
+        let mut frontier = EntityMap::<Block, SmallVec<[Block; 2]>>::with_capacity(func.block_capacity());
         for (number, &block) in preorder.iter().enumerate().rev() {
             let end = dominators.children(block).next_back().map_or(number as u32 + 1, |last| span[last].1);
             span[block] = (number as u32, end);

@@ -111,8 +111,9 @@ fn vectorize(func: &mut Function, site: Site<'_>, cx: &Context<'_>) -> Verdict<S
     if !site.hints(func).contains(LoopHints::VECTORIZE) {
         site.require_hot(func, cx)?;
     }
+    // Most loops fail here, and so need no model.
+    Vectorizer::legal(func, site, cx)?;
     let model = Model::new(func, site, cx, cost::Stage::Vectorizing);
-    model.vectorizer.as_ref().map_err(Clone::clone)?;
     let choice = model.choose();
     let (Plan::Vector(plan), Ok(vectorizer)) = (&choice.plan, model.vectorizer) else {
         return Err(choice.to_string().into());

@@ -7,6 +7,7 @@ mod fidelity;
 mod file_tests;
 mod generated;
 mod reference;
+mod repeated_work;
 mod reproducers;
 mod signatures;
 mod tuned_loops;

@@ -12,7 +12,7 @@ pub(crate) use address::{Address, Root, Term};
 pub(crate) use effects::Footprint;
 pub(crate) use objects::{argument_attrs, captures, derived_uses, is_allocation};
 
-use hopt_ir::{AliasTag, Flags, Function, FunctionAttrs, Op, Opcode, SymbolTable, Value};
+use hopt_ir::{AliasTag, Entity, Flags, Function, FunctionAttrs, Op, Opcode, SymbolTable, Value};
 use objects::{Mark, Object, Objects, extent, objects};
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
@@ -265,10 +265,9 @@ fn is_restrict(func: &Function, symbols: &SymbolTable, local: Value) -> bool {
 
 /// Whether `func` calls something like `setjmp`, and so has edges that its CFG does not show.
 pub(crate) fn calls_returns_twice(func: &Function, symbols: &SymbolTable) -> bool {
-    let mut calls = func.all_blocks().into_iter().flat_map(|block| func.ops(block));
-    calls.any(|op| {
-        func.opcode(op) == Opcode::Call && func.call_attrs(op, symbols).contains(FunctionAttrs::RETURNS_TWICE)
-    })
+    let mut calls =
+        (0..func.op_capacity()).map(Op::new).filter(|&op| func.opcode(op) == Opcode::Call && func.is_live(op));
+    calls.any(|call| func.call_attrs(call, symbols).contains(FunctionAttrs::RETURNS_TWICE))
 }
 
 /// Whether `size` bytes at `distance` overlap `other_size` bytes at zero, if that can be told.

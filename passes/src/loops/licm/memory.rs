@@ -27,9 +27,9 @@ pub(in crate::loops) struct LoopMemory<'a> {
     symbols: &'a SymbolTable,
     site: Site<'a>,
     independent: Independent,
-    /// None if there are too many to compare with.
-    readers: Option<Vec<(Op, Footprint)>>,
-    writers: Option<Vec<(Op, Footprint)>>,
+    /// None if there are too many to compare with. Each footprint is worked out when it is first needed.
+    readers: Option<Vec<(Op, OnceCell<Box<Footprint>>)>>,
+    writers: Option<Vec<(Op, OnceCell<Box<Footprint>>)>>,
     always_executed: FxHashSet<Op>,
     /// Whether control may leave the loop other than by an edge.
     pub(super) may_diverge: bool,
@@ -52,7 +52,7 @@ impl<'a> LoopMemory<'a> {
         let having = |effect| active.iter().filter(move |entry| entry.1.contains(effect)).map(|entry| entry.0);
         let footprints = |effect| {
             let few = having(effect).nth(cx.param(&MAX_ACCESSES) as usize).is_none();
-            few.then(|| having(effect).map(|op| (op, aliases.footprint(func, op))).collect())
+            few.then(|| having(effect).map(|op| (op, OnceCell::new())).collect())
         };
         Self {
             aliases,
@@ -67,6 +67,16 @@ impl<'a> LoopMemory<'a> {
         }
     }
 
+    /// Takes all footprints now, for a transform that asks about them after it has rewritten accesses.
+    pub(in crate::loops) fn frozen(self, func: &Function) -> Self {
+        self.readers.iter().chain(&self.writers).flatten().for_each(|entry| _ = self.footprint(func, entry));
+        self
+    }
+
+    fn footprint<'e>(&self, func: &Function, (op, footprint): &'e (Op, OnceCell<Box<Footprint>>)) -> &'e Footprint {
+        footprint.get_or_init(|| Box::new(self.aliases.footprint(func, *op)))
+    }
+
     /// The operations that may have `effect`, a read or a write, on the `place` that `access` touches.
     pub(in crate::loops) fn conflicts(
         &self,
@@ -76,9 +86,10 @@ impl<'a> LoopMemory<'a> {
         effect: Effects,
     ) -> Option<impl Iterator<Item = Op>> {
         let others = if effect == Effects::WRITES { &self.writers } else { &self.readers };
-        let conflicts = move |(other, footprint): &&(Op, Footprint)| {
-            !self.are_independent(access, *other)
-                && self.aliases.touches(func, footprint, effect, place, &|value| self.site.is_invariant(func, value))
+        let conflicts = move |other: &&(Op, _)| {
+            let is_stable = |value| self.site.is_invariant(func, value);
+            !self.are_independent(access, other.0)
+                && self.aliases.touches(func, self.footprint(func, other), effect, place, &is_stable)
         };
         Some(others.as_ref()?.iter().filter(conflicts).map(|other| other.0))
     }

@@ -50,7 +50,7 @@ pub(super) fn move_invariants(
     for_each_loop(func, cx, Order::OuterFirst, |func, site, cx| {
         let independent = independent(site).filter(|_| promote::has_cells(func, site)).ok_or(Declined::SILENTLY)?;
         if_changed(func, site, cx, "promote", |func| {
-            let memory = LoopMemory::new(func, cx, site, &aliases, independent);
+            let memory = LoopMemory::new(func, cx, site, &aliases, independent).frozen(func);
             promote::promote(func, cx, site, &memory, &mut write_backs)
         })
     });
