@@ -3,9 +3,10 @@
 use std::process::Command;
 
 #[track_caller]
-fn campaign(arguments: &str) {
+fn campaign(arguments: &str) -> String {
     let ran = Command::new(env!("CARGO_BIN_EXE_campaign")).args(arguments.split(' ')).output().unwrap();
     assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+    String::from_utf8_lossy(&ran.stdout).into_owned()
 }
 
 #[test]
@@ -40,6 +41,14 @@ fn the_benchmark_command_writes_its_chart() {
     let chart = concat!(env!("CARGO_TARGET_TMPDIR"), "/chart.svg");
     campaign(&format!("bench may-alias-sum --subject=hcc-O3 --against=clang-pgo --runs=1 --chart={chart}"));
     assert!(std::fs::read_to_string(chart).unwrap().contains(">may-alias-sum<"));
+}
+
+#[test]
+fn the_compile_time_command_compares_two_compilers() {
+    let table = campaign("compile-time may-alias-sum --runs=1");
+    let row = table.lines().find(|line| line.starts_with("| may-alias-sum |")).unwrap();
+    let figures: Vec<f64> = row.split('|').filter_map(|cell| cell.trim().parse().ok()).collect();
+    assert!(figures.len() == 9 && figures[3..].iter().all(|&figure| figure > 0.0), "{table}");
 }
 
 #[test]

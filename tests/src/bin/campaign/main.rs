@@ -16,6 +16,10 @@ mod signatures;
 use clap::Parser;
 use std::process::ExitCode;
 
+/// That of hcc, which this binary stands in for.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// What went wrong, in words for the person who runs the campaign.
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -46,6 +50,8 @@ enum Campaign {
     Threads(outlined::Args),
     /// Time a loop that tunes itself beside each of its variants, on two inputs
     SelfTuning(outlined::Args),
+    /// Measure the time and memory that compiling takes, and the size of the code, beside a peer
+    CompileTime(bench::compile_time::Args),
     /// Measure the speeds that the cost models go by
     Calibrate(calibrate::Args),
 }
@@ -67,6 +73,7 @@ fn main() -> ExitCode {
         Campaign::Bench(args) => bench::run(&args),
         Campaign::Threads(args) => outlined::threads(&args),
         Campaign::SelfTuning(args) => outlined::self_tuning(&args),
+        Campaign::CompileTime(args) => bench::compile_time::run(&args),
         Campaign::Calibrate(args) => calibrate::run(&args),
     };
     outcome.map_or_else(

@@ -1,5 +1,6 @@
 //! Builds the benchmarks with hcc and its peers, checks what they print, and times them side by side.
 
+pub(crate) mod compile_time;
 mod recipe;
 mod report;
 
@@ -112,6 +113,10 @@ fn children_time() -> Duration {
         libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage);
         usage
     };
+    processor_time(&usage)
+}
+
+fn processor_time(usage: &libc::rusage) -> Duration {
     [usage.ru_utime, usage.ru_stime]
         .iter()
         .map(|time| Duration::new(time.tv_sec as u64, 1000 * time.tv_usec as u32))

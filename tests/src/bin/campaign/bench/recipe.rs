@@ -74,24 +74,31 @@ impl Recipe {
         Ok(format!("{name} {}", output(peer.arg(option))?.trim()))
     }
 
+    pub(super) fn is_trained(&self) -> bool {
+        self.is_trained
+    }
+
+    /// The compiler with all options of the build but those for profiles.
+    pub(super) fn compiler(&self, hcc: &Path) -> Command {
+        let mut command = self.peer().unwrap_or_else(|| Command::new(hcc));
+        command.args([self.level, "-w", &format!("-I{ROOT}/bench")]).args(COMMON_OPTIONS);
+        command.args(self.text.split_whitespace().skip(1));
+        command
+    }
+
     pub(super) fn build(&self, hcc: &Path, program: &Program, folder: &Path) -> Outcome {
         std::fs::create_dir(folder)?;
         let (binary, profiles) = (folder.join(PROGRAM), folder.join("profiles"));
-        let compiler = || self.peer().unwrap_or_else(|| Command::new(hcc));
         let compile = |profiling: Option<&str>| {
-            let mut command = compiler();
-            command
-                .args([self.level, "-w", &format!("-I{ROOT}/bench")])
-                .args(COMMON_OPTIONS)
-                .args(self.text.split_whitespace().skip(1));
+            let mut command = self.compiler(hcc);
             command.args(profiling.map(|option| format!("{option}={}", profiles.display())));
             output(command.arg(&program.source).args(&program.library).arg("-o").arg(&binary).arg("-lm"))
         };
         if self.is_trained {
             compile(Some("-fprofile-generate"))?;
             output(Command::new(&binary).arg("train"))?;
-            if self.compiler == Compiler::Clang {
-                let merger = output(compiler().arg("-print-prog-name=llvm-profdata"))?;
+            if let Some(mut clang) = self.peer().filter(|_| self.compiler == Compiler::Clang) {
+                let merger = output(clang.arg("-print-prog-name=llvm-profdata"))?;
                 let raw = std::fs::read_dir(&profiles)?.map(|entry| Ok(entry?.path())).collect::<Outcome<Vec<_>>>()?;
                 output(
                     Command::new(merger.trim()).args(["merge", "-o"]).arg(profiles.join("default.profdata")).args(raw),

@@ -27,32 +27,9 @@ impl Results {
         (self.rows.iter().map(|row| self.speed_up(row, column).ln()).sum::<f64>() / self.rows.len() as f64).exp()
     }
 
-    fn method(&self) -> String {
-        let mut versions: Vec<String> = self.recipes.iter().filter_map(|recipe| recipe.version().ok()).collect();
-        versions.dedup();
-        let processors = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let field = |name| {
-            processors
-                .lines()
-                .filter_map(|line| line.split_once(':'))
-                .find(|entry| entry.0.trim() == name)
-                .map_or("?", |entry| entry.1.trim())
-        };
-        format!(
-            "Milliseconds of processor time, the shortest of {} interleaved runs, with `{}`.\n{}, on {} (family {}, model {}).",
-            self.runs,
-            COMMON_OPTIONS.join(" "),
-            versions.join(", "),
-            field("model name"),
-            field("cpu family"),
-            field("model"),
-        )
-    }
-
     /// Markdown. The last row has each build's mean speed-up over the fastest baseline.
     pub(super) fn table(&self) -> String {
-        let line =
-            |first: &str, cells: Vec<String>, last: String| format!("| {first} | {} | {last} |\n", cells.join(" | "));
+        let line = |first: &str, cells: Vec<String>, last: String| markdown_row(first, &[cells, vec![last]].concat());
         let mut table =
             line("Program", self.recipes.iter().map(|recipe| format!("`{recipe}`")).collect(), "Speed-up".to_owned());
         table += &format!("|---|{}\n", "--:|".repeat(self.recipes.len() + 1));
@@ -62,7 +39,7 @@ impl Results {
         }
         let means = (0..self.recipes.len()).map(|column| format!("{:.2}x", self.mean_speed_up(column)));
         table += &line("Geometric mean", means.collect(), format!("**{:.2}x**", self.mean_speed_up(0)));
-        format!("{table}\n{}\n", self.method())
+        format!("{table}\nMilliseconds of processor time, {}\n", setting(&self.recipes, self.runs))
     }
 
     /// SVG, with one bar for each program.
@@ -107,6 +84,32 @@ impl Results {
         lines.push(format!(r#"<text x="{even:.1}" y="{}" text-anchor="middle">1x</text></svg>"#, bottom + 17));
         lines.join("\n") + "\n"
     }
+}
+
+/// How the times were taken, by which compilers and on what.
+pub(super) fn setting(recipes: &[Recipe], runs: u32) -> String {
+    let mut versions: Vec<String> = recipes.iter().filter_map(|recipe| recipe.version().ok()).collect();
+    versions.dedup();
+    let processors = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let field = |name| {
+        processors
+            .lines()
+            .filter_map(|line| line.split_once(':'))
+            .find(|entry| entry.0.trim() == name)
+            .map_or("?", |entry| entry.1.trim())
+    };
+    format!(
+        "the shortest of {runs} interleaved runs, with `{}`.\n{}, on {} (family {}, model {}).",
+        COMMON_OPTIONS.join(" "),
+        versions.join(", "),
+        field("model name"),
+        field("cpu family"),
+        field("model"),
+    )
+}
+
+pub(super) fn markdown_row(first: &str, cells: &[String]) -> String {
+    format!("| {first} | {} |\n", cells.join(" | "))
 }
 
 fn escape(text: &str) -> String {
