@@ -59,7 +59,7 @@ impl<'i> Listing<'i> {
 
     fn module(&mut self) -> fmt::Result {
         let image = self.image;
-        if let Some(file) = &image.module.source_file {
+        if let Some(file) = image.module.source_file.as_ref().and_then(|path| path.rsplit('/').next()) {
             writeln!(self.out, "\t.file {}", quoted(file.as_bytes()))?;
         }
         if !image.module.assembly.is_empty() {

@@ -33,6 +33,16 @@ pub fn optimize(pipeline: &Pipeline, module: &mut Module, settings: &Settings) -
         return Ok(Report::default());
     }
     let input = module.clone();
+    run_and_verify(pipeline, module, settings, |symptom| crash::in_pipeline(pipeline, input, settings, symptom))
+}
+
+/// [`optimize`] without the copy of the input that a reproducer needs. `on_bug` gets the symptom of a bug.
+pub(crate) fn run_and_verify(
+    pipeline: &Pipeline,
+    module: &mut Module,
+    settings: &Settings,
+    on_bug: impl FnOnce(String) -> Error,
+) -> Result<Report, Error> {
     let symptom = match pipeline.run(module, settings) {
         Ok(report) => match hopt_ir::verify(module) {
             Ok(()) => return Ok(report),
@@ -41,7 +51,7 @@ pub fn optimize(pipeline: &Pipeline, module: &mut Module, settings: &Settings) -
         Err(PipelineError { failure: Failure::Refused(reason), .. }) => return Err(reason.into()),
         Err(error) => error.to_string(),
     };
-    Err(crash::in_pipeline(pipeline, input, settings, symptom))
+    Err(on_bug(symptom))
 }
 
 /// Leaves only what the back end takes: plain CFGs of built-in operations, with counters as ordinary code.

@@ -3,6 +3,7 @@
 use super::clang::{self, Places};
 use super::options::{Goal, Language, Options, Source};
 use super::pragmas::{self, SplitLoop};
+use super::temps::Form;
 use super::{programs, scratch};
 use crate::driver::{self, Format};
 use crate::{Error, ErrorKind, lto, output, profile, remarks};
@@ -21,6 +22,17 @@ const BEFORE_SUMMARIES: &str = "global-dce,infer-effects";
 pub(super) struct Log {
     pub(super) messages: String,
     pub(super) remarks: Vec<Remark>,
+    pub(super) reproducer: Reproducer,
+}
+
+/// A reproducer for a bug in a pass needs a copy of the input, which costs more than compiling again after the bug.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Reproducer {
+    #[default]
+    Ready,
+    Deferred,
+    /// A pass has failed without one.
+    Owed,
 }
 
 /// What the sources of one command share.
@@ -38,6 +50,12 @@ impl<'o> Compiler<'o> {
     }
 
     pub(super) fn compile(&self, source: &Source, output: &Path, log: &mut Log) -> Result<(), Error> {
+        self.compile_to(source, output, log)?;
+        self.options
+            .keep(source, Form::Object, || std::fs::read(output).map_err(|error| Error::io("read", output, error)))
+    }
+
+    fn compile_to(&self, source: &Source, output: &Path, log: &mut Log) -> Result<(), Error> {
         let bytes = match source.language {
             Language::C | Language::Preprocessed => self.compile_c(source, log)?,
             Language::Llvm | Language::Hir => {
@@ -76,7 +94,7 @@ impl<'o> Compiler<'o> {
 
     /// Source lines make parsing slower, so where nothing else needs them they are got only after an error.
     fn compile_c(&self, source: &Source, log: &mut Log) -> Result<Vec<u8>, Error> {
-        let (options, can_reread) = (self.options, source.path != Path::new("-") && source.path.is_file());
+        let (options, can_reread) = (self.options, source.is_file());
         let pragmas = if can_reread { self.pragmas(source)? } else { None };
         let is_tuned =
             options.pipeline.tune_loops || !options.settings.loop_tuning.choices.is_empty() || pragmas.is_some();
@@ -86,24 +104,39 @@ impl<'o> Compiler<'o> {
             || options.settings.remarks
             || self.defers()
             || !can_reread;
-        let text =
-            self.parse(source, if needs_lines { Places::Lines } else { Places::None }, pragmas.is_some(), log)?;
+        let places = if needs_lines { Places::Lines } else { Places::None };
+        options.keep(source, Form::Preprocessed, || {
+            let mut preprocessor = clang::preprocessor(&self.clang()?, options, source);
+            programs::capture(&mut preprocessor, options.verbose, &mut log.messages)
+        })?;
+        let text = self.parse(source, places, pragmas.is_some(), log)?;
+        options.keep(source, Form::Parsed, || Ok(&text))?;
         let name = format!("<LLVM text of {}>", source.path.display());
         let translate = |text: Vec<u8>, log: &mut Log| {
-            let mut module = hopt_ir::llvm::import(&String::from_utf8_lossy(&text), &name)?;
+            // Checking is much faster than mending.
+            let text =
+                String::from_utf8(text).unwrap_or_else(|flawed| String::from_utf8_lossy(flawed.as_bytes()).into());
+            let mut module = hopt_ir::llvm::import(&text, &name)?;
             pragmas::mark(&mut module, pragmas.as_deref().unwrap_or_default());
             drop(text);
             self.translate(module, source, log)
         };
+        log.reproducer = if can_reread { Reproducer::Deferred } else { Reproducer::Ready };
         translate(text, log).map_err(|error| {
             let is_placed = error.position().is_some_and(|position| *position.file != name);
-            if is_placed || !can_reread || error.kind() != ErrorKind::Input {
-                return error;
-            }
+            let places = match log.reproducer {
+                Reproducer::Owed => places,
+                _ if can_reread && !is_placed && error.kind() == ErrorKind::Input => Places::All,
+                _ => return error,
+            };
             let mut repeated = Log::default();
-            let Ok(text) = self.parse(source, Places::All, pragmas.is_some(), &mut repeated) else { return error };
+            let Ok(text) = self.parse(source, places, pragmas.is_some(), &mut repeated) else { return error };
             translate(text, &mut repeated).err().unwrap_or(error)
         })
+    }
+
+    fn clang(&self) -> Result<PathBuf, Error> {
+        self.clang.get_or_init(programs::find_clang).clone()
     }
 
     /// The `SPLITLOOP` pragmas of `source`, if it has any.
@@ -112,16 +145,14 @@ impl<'o> Compiler<'o> {
         if !options.pipeline.tune_loops && !pragmas::may_occur(&source.path, &options.preprocessor) {
             return Ok(None);
         }
-        let clang = self.clang.get_or_init(programs::find_clang).clone()?;
-        let mut preprocessor = clang::preprocessor(&clang, options, source);
+        let mut preprocessor = clang::preprocessor(&self.clang()?, options, source);
         // If this fails, so does parsing, which says why.
         let text = programs::capture(&mut preprocessor, options.verbose, &mut String::new()).unwrap_or_default();
         Ok(Some(pragmas::find(&String::from_utf8_lossy(&text), &source.path)?).filter(|found| !found.is_empty()))
     }
 
     fn parse(&self, source: &Source, places: Places, has_pragmas: bool, log: &mut Log) -> Result<Vec<u8>, Error> {
-        let clang = self.clang.get_or_init(programs::find_clang).clone()?;
-        let mut parser = clang::parser(&clang, self.options, source, places);
+        let mut parser = clang::parser(&self.clang()?, self.options, source, places);
         parser.args(has_pragmas.then_some("-Wno-unknown-pragmas"));
         programs::capture(&mut parser, self.options.verbose, &mut log.messages)
     }
@@ -138,9 +169,8 @@ impl<'o> Compiler<'o> {
             Some(None) => {
                 module.source_file.get_or_insert_with(|| source.path.display().to_string().into());
                 self.optimize(&mut module, source, Pipeline::parse(BEFORE_SUMMARIES)?, log)?;
-                let directory =
-                    std::env::current_dir().ok().filter(|_| options.debug).map(|path| path.display().to_string());
-                return lto::generate(module, super::lto::recorded(options), directory.as_deref());
+                self.map_source_file(&mut module);
+                return lto::generate(module, super::lto::recorded(options), options.recorded_directory().as_deref());
             }
             Some(Some(reason)) => {
                 let message = format!("{} is compiled without -flto: {reason}", source.path.display());
@@ -155,7 +185,21 @@ impl<'o> Compiler<'o> {
             Goal::Assembly => Format::Assembly,
             _ => Format::Object,
         };
-        driver::emit(&mut module, format, &options.codegen())
+        let codegen = options.codegen();
+        self.map_source_file(&mut module);
+        options.keep(source, Form::Optimized, || driver::emit(&mut module, Format::Hir, &codegen))?;
+        options.keep(source, Form::Assembly, || driver::emit(&mut module.clone(), Format::Assembly, &codegen))?;
+        let bytes = driver::emit(&mut module, format, &codegen)?;
+        if options.goal < Goal::Program && options.sources().count() == 1 {
+            // The process is about to end, which frees it faster.
+            std::mem::forget(module);
+        }
+        Ok(bytes)
+    }
+
+    /// Profiles are keyed by the real path, so this comes after the passes.
+    fn map_source_file(&self, module: &mut Module) {
+        module.source_file = module.source_file.as_ref().map(|file| self.options.recorded_path(file).into());
     }
 
     /// Counters go in, and counts come back, at the same point whatever the level.
@@ -196,7 +240,14 @@ impl<'o> Compiler<'o> {
     }
 
     fn run(&self, pipeline: &Pipeline, module: &mut Module, log: &mut Log) -> Result<(), Error> {
-        let report = driver::optimize(pipeline, module, &self.options.settings)?;
+        let settings = &self.options.settings;
+        let report = match log.reproducer {
+            Reproducer::Ready => driver::optimize(pipeline, module, settings)?,
+            _ => driver::run_and_verify(pipeline, module, settings, |symptom| {
+                log.reproducer = Reproducer::Owed;
+                Error::internal(symptom)
+            })?,
+        };
         if self.options.time_report {
             log.messages += &remarks::times(&report);
         }

@@ -9,6 +9,7 @@ mod programs;
 mod response;
 mod routes;
 mod scratch;
+mod temps;
 
 pub(crate) use programs::find_linker;
 
@@ -66,7 +67,8 @@ fn version() -> String {
 /// Refuses inputs that are missing, or that an output would destroy.
 fn check_files(options: &Options, outputs: &[PathBuf]) -> Result<(), Error> {
     let identity = |path: &Path| path.metadata().map(|file| file.is_file().then(|| (file.dev(), file.ino())));
-    let existing: Vec<_> = outputs.iter().filter_map(|output| identity(output).ok()?).collect();
+    let outputs = outputs.iter().cloned().chain(options.temp_files());
+    let existing: Vec<_> = outputs.filter_map(|output| identity(&output).ok()?).collect();
     for path in options.inputs.iter().filter_map(Input::path).filter(|&path| path != Path::new("-")) {
         if identity(path).map_err(|error| Error::io("read", path, error))?.is_some_and(|file| existing.contains(&file))
         {
@@ -87,7 +89,7 @@ fn compile_all(options: &Options, outputs: &[PathBuf]) -> Result<Vec<Remark>, Er
     };
     let results: Vec<_> = sources.par_iter().zip(outputs).with_max_len(1).map(compile).collect();
     let (mut outcome, mut all_remarks) = (Ok(()), Vec::new());
-    for (result, Log { messages, remarks }) in results {
+    for (result, Log { messages, remarks, .. }) in results {
         if !messages.is_empty() {
             tool::say(messages.trim_end());
         }

@@ -2,6 +2,7 @@
 
 use super::lto::LtoOptions;
 use super::routes::{self, Route};
+use super::temps::Keep;
 use crate::Error;
 use crate::tune::Tuning;
 use hopt_ir::{Level, Target};
@@ -85,6 +86,13 @@ pub(super) struct Source {
     pub(super) language: Language,
 }
 
+impl Source {
+    /// Whether it can be read more than once.
+    pub(super) fn is_file(&self) -> bool {
+        self.path != Path::new("-") && self.path.is_file()
+    }
+}
+
 #[derive(Debug)]
 pub(super) enum Input {
     Source(Source),
@@ -139,7 +147,10 @@ pub(super) struct Options {
     /// Empty for a name of hcc's choice.
     pub(super) record: Option<PathBuf>,
     pub(super) jobs: Option<NonZeroUsize>,
+    pub(super) temps: Option<Keep>,
     pub(super) debug: bool,
+    /// What `-fdebug-prefix-map` and `-ffile-prefix-map` replace, and by what.
+    prefix_map: Vec<(String, String)>,
     pub(super) pic: bool,
     pub(super) probe_stack: bool,
     pub(super) time_report: bool,
@@ -170,7 +181,9 @@ impl Options {
             opt_info: OptInfo::default(),
             record: None,
             jobs: None,
+            temps: None,
             debug: false,
+            prefix_map: Vec::new(),
             pic: false,
             probe_stack: true,
             time_report: false,
@@ -216,10 +229,23 @@ impl Options {
         self.switches.iter().cloned().chain(params).chain(limit).chain(flags)
     }
 
+    /// `path` as the output records it. Of the prefix maps, the last that fits counts.
+    pub(super) fn recorded_path(&self, path: &str) -> String {
+        let replaced = |(old, new): &(String, String)| Some(format!("{new}{}", path.strip_prefix(old.as_str())?));
+        self.prefix_map.iter().rev().find_map(replaced).unwrap_or_else(|| path.into())
+    }
+
+    /// The current directory as line tables record it, if there are any.
+    pub(super) fn recorded_directory(&self) -> Option<String> {
+        let directory = std::env::current_dir().ok().filter(|_| self.debug)?;
+        Some(self.recorded_path(&directory.to_string_lossy()))
+    }
+
     pub(super) fn codegen(&self) -> hopt_codegen_x86::Options {
         let mut codegen = hopt_codegen_x86::Options::new(self.settings.target.clone());
         (codegen.shared, codegen.debug_lines) = (self.pic, self.debug);
         codegen.optimize = self.pipeline.level != OptLevel::O0;
+        codegen.source_directory = self.recorded_directory();
         codegen.probe_stack = self.probe_stack;
         codegen.check_allocation = self.settings.verify_each;
         codegen
@@ -367,6 +393,15 @@ impl Parser {
             "-ftree-parallelize-loops" => {
                 let threads = value.parse().ok().filter(|threads| *threads <= 4096);
                 options.pipeline.threads = threads.ok_or_else(|| invalid("a number of threads, at most 4096"))?;
+            }
+            "-save-temps" | "--save-temps" => {
+                options.temps = Some(Keep::parse(value).ok_or_else(|| invalid("cwd or obj"))?)
+            }
+            "-ffile-prefix-map" | "-fdebug-prefix-map" => {
+                let (old, new) = value.split_once('=').ok_or_else(|| invalid("OLD=NEW"))?;
+                options.prefix_map.push((old.into(), new.into()));
+                options.clang.push(argument.into());
+                options.assembler.push(argument.into());
             }
             "--jobs" => options.jobs = Some(value.parse().map_err(|_| invalid("a number above zero"))?),
             "--emit" => return Err(invalid("obj, asm, hir or llvm")),

@@ -41,7 +41,7 @@ const WITH_VALUE: &[(Route, &str)] = &[
 const PATTERNS: &[(Route, &str)] = &[
     (Ignored, "-pipe -m64 -mtune=* -mcmodel=small -mfpmath=sse -mred-zone -msse -msse2 -mabi=sysv -masm=att"),
     (Ignored, "-f?pie -f?PIE -f?plt -flto-compression-level=* -f?omit-frame-pointer -m?omit-leaf-frame-pointer"),
-    (Ignored, "-f?function-sections -f?data-sections -f?unwind-tables -f?asynchronous-unwind-tables -save-temps*"),
+    (Ignored, "-f?function-sections -f?data-sections -f?unwind-tables -f?asynchronous-unwind-tables"),
     (Ignored, "-fprofile-correction -Wno-missing-profile -Wno-coverage-mismatch -fcf-protection=none -fno-sanitize*"),
     (Unsupported, "-m32 -m16 -mx32 -mcmodel=* -mabi=* -mno-red-zone -mno-sse -mno-sse2 -mno-80387 -msoft-float"),
     (

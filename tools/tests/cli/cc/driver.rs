@@ -145,3 +145,31 @@ fn a_profile_changes_what_is_done_to_a_loop() {
     assert!(project.read("record.json").contains("\"kernel\""));
     assert_eq!(applied("-fno-use-histograms-in-peeling -fno-version-loops-using-histograms"), 0);
 }
+
+#[test]
+fn keeps_the_forms_between_source_and_output() {
+    let project = Project::new(&[MAIN, HEADER, PART]);
+    project.hcc("-O2 -save-temps=cwd -c main.c -o lib/first.o");
+    assert_eq!(project.files(), ["lib", "main.c", "main.clang.ll", "main.hir", "main.i", "main.s", "part.h"]);
+    project.hcc("-O2 -save-temps lib/first.o lib/part.c -o lib/program");
+    for [main, part] in [["main.i", "part.o"], ["main.clang.ll", "part.s"], ["main.hir", "part.i"]] {
+        project.hcc(&format!("{main} lib/{part}"));
+        assert_eq!(project.run("a.out"), "42\n", "{main} {part}");
+    }
+    let refusal = messages(&mut project.command(HCC, "-save-temps main.c main.s"), 2);
+    assert!(refusal.contains("`main.s` is also an input"), "{refusal}");
+}
+
+#[test]
+fn a_prefix_map_takes_the_directory_out_of_the_output() {
+    let project = Project::new(&[
+        ("main.c", "#include \"name.h\"\nint main(void) { return name()[1]; }"),
+        ("name.h", "__attribute__((noinline)) const char *name(void) { return __FILE__; }"),
+    ]);
+    let directory = project.path("").canonicalize().unwrap().display().to_string();
+    for options in ["-c", "-S", "-flto"] {
+        project.hcc(&format!("-O2 -g {options} -ffile-prefix-map={directory}=/mapped {directory}/main.c -o out"));
+        let written = String::from_utf8_lossy(&std::fs::read(project.path("out")).unwrap()).into_owned();
+        assert!(written.contains("/mapped") && !written.contains(&directory), "{options}");
+    }
+}

@@ -3,7 +3,7 @@
 use super::recipe::Recipe;
 use super::report::{markdown_row, setting};
 use crate::Outcome;
-use crate::process::{install_hcc, output};
+use crate::process::install_hcc;
 use crate::programs::{Program, find_programs};
 use indicatif::ProgressBar;
 use std::ffi::OsString;
@@ -82,7 +82,7 @@ fn compile(recipe: &Recipe, hcc: &Path, program: &Program, object: &Path) -> Out
         let (time, peak_bytes) = resources(&mut command)?;
         total.time += time;
         total.peak_bytes = total.peak_bytes.max(peak_bytes);
-        total.text_bytes += text_size(object)?;
+        total.text_bytes += super::text_bytes(object)?;
     }
     Ok(total)
 }
@@ -102,13 +102,6 @@ fn resources(command: &mut Command) -> Outcome<(Duration, u64)> {
         return Err(format!("{command:?} ended with {}", ExitStatus::from_raw(status)).into());
     }
     Ok((super::processor_time(&usage), 1024 * usage.ru_maxrss as u64))
-}
-
-/// Code, constants and unwind tables, as `size` counts them.
-fn text_size(object: &Path) -> Outcome<u64> {
-    let listing = output(Command::new("size").arg("--format=berkeley").arg(object))?;
-    let first_number = listing.split_whitespace().find_map(|word| word.parse().ok());
-    first_number.ok_or_else(|| format!("`size` printed {listing:?}").into())
 }
 
 /// Markdown. Each figure of the subject stands beside the peer's.
