@@ -112,7 +112,7 @@ fn loop_optimizer(options: &PipelineOptions) -> String {
         CLEAN_UP,
         "iv-canon,scev-const,loop-idiom,simplify,simplify-cfg,dce",
         &when(options.use_histograms_in_peeling, &format!("peel-hist{{{model},may-unroll={unroll}}}")),
-        &when(vectorize, &format!("vectorize{{may-unroll={unroll}}}")),
+        &when(vectorize, &format!("predcom{{only-recurrences}},dce,vectorize{{may-unroll={unroll}}}")),
         &when(vectorize && options.use_histograms_in_peeling, PEEL_VECTOR_LOOPS),
         &when(
             options.peel_loops_without_histogram,

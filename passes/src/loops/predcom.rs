@@ -14,7 +14,12 @@ use rustc_hash::FxBuildHasher;
 
 static MAX_DISTANCE: Parameter =
     Parameter::number("predcom-max-distance", 4, [1, 16], "the most iterations for which a value is kept in registers");
-pub(crate) static PARAMETERS: &[&Parameter] = &[&MAX_DISTANCE, &MAX_ACCESSES, &FORCE];
+static ONLY_RECURRENCES: Parameter = Parameter::switch(
+    "only-recurrences",
+    false,
+    "pass on only what the iteration before has stored, as a running total does",
+);
+pub(crate) static PARAMETERS: &[&Parameter] = &[&MAX_DISTANCE, &ONLY_RECURRENCES, &MAX_ACCESSES, &FORCE];
 
 /// Memory between two accesses of one object is readable. This keeps the stretch short.
 const MAX_STEP: u64 = 256;
@@ -51,7 +56,8 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
         let memory = LoopMemory::new(func, cx, site, &aliases, Independent::default());
         let chains = families.iter().flat_map(|family| family.chains(func, cx.param(&MAX_DISTANCE)));
         let (mut chosen, mut obstacle, mut taken) = (Vec::new(), Declined::SILENTLY, 0);
-        for chain in chains {
+        let is_recurrence = |chain: &Chain<'_>| is_store(func, chain.leader.op) && chain.length() == 1;
+        for chain in chains.filter(|chain| !cx.is_on(&ONLY_RECURRENCES) || is_recurrence(chain)) {
             match chain.legal(func, site, &memory).and_then(|()| chain.pays(func, cx, site, taken)) {
                 Ok(()) => {
                     taken += chain.length();

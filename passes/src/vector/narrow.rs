@@ -63,6 +63,11 @@ pub(super) fn ranges(kernel: &Kernel) -> Vec<Range> {
     ranges
 }
 
+/// Whether a division is by a positive constant, and gives what that of the numbers themselves does.
+fn is_plain_division(opcode: Opcode, dividend: Range, divisor: Range) -> bool {
+    divisor.0 == divisor.1 && divisor.0 > 0 && (opcode == Opcode::SDiv || dividend.0 >= 0)
+}
+
 fn operation_range(kernel: &Kernel, node: &Node, ranges: &[Range]) -> Option<Range> {
     use Opcode::*;
     let (opcode, operand) = (node.opcode()?, |index: usize| ranges[node.operands[index]]);
@@ -87,6 +92,7 @@ fn operation_range(kernel: &Kernel, node: &Node, ranges: &[Range]) -> Option<Ran
         SMax => (first.0.max(second.0), first.1.max(second.1)),
         UMin if are_natural => (first.0.min(second.0), first.1.min(second.1)),
         UMax if are_natural => (first.0.max(second.0), first.1.max(second.1)),
+        SDiv | UDiv if is_plain_division(opcode, first, second) => (first.0 / second.0, first.1 / second.0),
         Abs => (0, first.0.abs().max(first.1.abs())),
         Select => hull(second, operand(2)),
         _ => return None,
@@ -142,6 +148,9 @@ impl Widths {
                 let whole = if is_whole { self.common(kernel, &[first], (0, 0)).0 } else { full };
                 lane_for(needed + amount).min(whole).max(16).max(lane_for(amount + 1))
             }),
+            SDiv | UDiv if is_plain_division(opcode, self.ranges[first], self.ranges[node.operands[1]]) => {
+                self.common(kernel, &node.operands, (0, 0)).0.max(16)
+            }
             SMin | SMax | UMin | UMax | Abs => self.common(kernel, &node.operands, self.ranges[id]).0,
             _ => full,
         };

@@ -247,13 +247,14 @@ impl Step<'_> {
                 }
             }
             // Natural numbers may fill the top bit of a narrow lane.
-            SMin | SMax | AShr | Abs
+            SMin | SMax | AShr | SDiv | Abs
                 if is_narrowed && node.operands.iter().all(|&operand| !widths.is_signed(operand)) =>
             {
                 opcode = match opcode {
                     SMin => UMin,
                     SMax => UMax,
                     AShr => LShr,
+                    SDiv => UDiv,
                     _ => return self.at_width(first, bits),
                 };
             }

@@ -21,6 +21,8 @@ pub(crate) struct Body {
     pub(crate) taken_branches: f64,
     /// The branches within it that are mispredicted if their outcomes come in random order.
     pub(crate) misses: f64,
+    /// The values that it only passes from one register to the next. An unrolled loop does that once for all its bodies.
+    pub(crate) moves: f64,
     /// About how many instructions it has.
     pub(crate) size: f64,
 }
@@ -38,12 +40,14 @@ impl Body {
             [result] if func.ty(result).bits() == Type::I64.bits() => scev.affine_value(result, site.lp).is_some(),
             _ => Some(op) == count_test,
         };
+        let moves = chains.iter().filter(|chain| chains.iter().any(|other| other.current == chain.next)).count();
         let chains = chains.iter().map(|carried| (carried.current, carried.next));
         let mut body = Self {
             work: Work::default(),
             latency: recurrence(func, site.blocks(), chains, target.costs()),
             taken_branches: 0.0,
             misses: 0.0,
+            moves: moves as f64,
             size: size(func, site.blocks()) as f64,
         };
         for &block in site.blocks() {

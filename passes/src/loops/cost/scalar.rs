@@ -19,6 +19,8 @@ const PEELED_MISSES: f64 = 0.85;
 const OUTER_VECTORIZED: f64 = 0.4;
 /// A count with a smaller share gets no version.
 const MIN_VERSIONED_SHARE: f64 = 0.35;
+/// What a move between carried values adds to an iteration, even one that waits for a recurrence.
+const MOVE_CYCLES: f64 = 0.25;
 /// Computing `min(j, count)` for one branch-free copy.
 const CLAMP_OPS: f64 = 2.0;
 
@@ -54,7 +56,13 @@ impl Model<'_> {
     /// The same, without the mispredictions of its exit.
     pub(crate) fn plain_run(&self, counts: &Counts) -> f64 {
         let iteration = self.iteration(1, true);
-        counts.expect(|bodies| ENTRY_CYCLES + self.body.bound_by_latency(bodies, bodies as f64 * iteration))
+        counts.expect(|bodies| {
+            ENTRY_CYCLES + self.body.bound_by_latency(bodies, bodies as f64 * iteration) + self.moves(bodies)
+        })
+    }
+
+    fn moves(&self, iterations: u64) -> f64 {
+        MOVE_CYCLES * self.body.moves * iterations as f64
     }
 
     fn forbids_copies(&self) -> bool {
@@ -95,8 +103,9 @@ impl Model<'_> {
             Remainder::Exits => counts.exit_misses(),
             _ => counts.staged_misses(&[counts.map(|bodies| bodies / factor), counts.map(|bodies| bodies % factor)]),
         };
-        counts.expect(|bodies| entry + self.body.bound_by_latency(bodies, cycles(bodies)))
-            + self.miss * misses
+        counts.expect(|bodies| {
+            entry + self.body.bound_by_latency(bodies, cycles(bodies)) + self.moves(bodies / factor + bodies % factor)
+        }) + self.miss * misses
             + self.code(counts, copies as f64 * self.body.size)
     }
 
