@@ -45,8 +45,7 @@ const RUN: &str = "__hopt_tuned_run";
 const LIBRARY: [&str; 7] =
     ["clock_gettime", "secure_getenv", "fopen", "fputs", "fclose", "dprintf", "__errno_location"];
 /// Gives loops their counters as values. It leaves the branches, which a variant may want to keep.
-const PREPARE: &str =
-    "sroa,sccp,lower-is-constant,simplify,simplify-cfg{form-selects=false},gvn,ranges,simplify,thread-jumps,dce";
+const PREPARE: &str = "sroa{shadow-lent-slots},sccp,lower-is-constant,simplify,simplify-cfg{form-selects=false},gvn,ranges,simplify,thread-jumps,dce";
 /// The share of a module's operations in training that makes a loop hot.
 const HOT_SHARE: f64 = 0.02;
 /// With fewer iterations in all, the trials would be most of a loop's life.

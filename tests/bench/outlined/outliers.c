@@ -11,7 +11,7 @@ KERNEL void soften(double *out, const double *in, double limit, int n) {
 
 int main(int argc, char **argv) {
   int is_rare = argc > 1 && strcmp(argv[1], "rare") == 0;
-  int rounds = start(argc, argv, is_rare ? 30000 : 6000), n = unknown(40000);
+  int rounds = start(argc, argv, is_rare ? 10000 : 3000), n = unknown(40000);
   double *out = ARRAY(double, n), *in = ARRAY(double, n);
   for (int k = 0; k < n; k++) in[k] = below(1000);
   while (rounds--) soften(out, in, is_rare ? 998 : 499, n);

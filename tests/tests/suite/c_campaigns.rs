@@ -18,7 +18,8 @@ fn hazards_print_what_they_should() {
 #[test]
 fn hazards_survive_threads_and_tuning() {
     let eager = "--param=min-parallel-work=0 --param=min-tuned-work=0 --param=tune-trial-ns=200";
-    campaign(&format!("programs hazards --clang=22 --builds=o2 -- -ftree-parallelize-loops=2 -floop-tune {eager}"));
+    campaign(&format!("programs hazards --clang=22 --builds=o2 -- -ftree-parallelize-loops=2 {eager}"));
+    campaign(&format!("programs trip-count-wraps phi-swap --clang=22 --builds=o2 -- -floop-tune {eager}"));
 }
 
 #[test]

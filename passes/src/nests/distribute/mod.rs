@@ -201,7 +201,9 @@ impl<'a, 'c> Survey<'a, 'c> {
                 let (carried, positions) = (self.lp.carried(func), self.body.carried_of(nodes));
                 let in_registers =
                     positions.iter().map(|&position| (carried[position].current, carried[position].next));
-                let in_memory = self.recurrences(nodes).filter_map(|dependence| {
+                // Accesses that only may meet seldom do.
+                let certain = self.recurrences(nodes).filter(|dependence| dependence.relation.distance(0).is_some());
+                let in_memory = certain.filter_map(|dependence| {
                     let [load, store] = dependence.accesses.map(|access| self.accesses[access]);
                     Some((*func.results(load).first()?, *func.operands(store).first()?))
                 });

@@ -111,6 +111,17 @@ impl Search<'_, '_> {
         self.members[member].lanes.is_some() && !self.dependences.iter().any(is_own_recurrence)
     }
 
+    /// Whether the members up to `last` take no longer as one scalar loop, which does their work while a recurrence waits.
+    fn hides_behind_latency(&self, last: usize) -> bool {
+        let members = &self.members[..=last];
+        let alone = |(position, member): (usize, &Member)| match member.lanes.filter(|_| self.suits_vectors(position)) {
+            Some(lanes) => member.cycles / lanes,
+            None => member.cycles.max(member.latency),
+        };
+        let work: f64 = members.iter().map(|member| member.cycles).sum();
+        members.iter().map(|member| member.latency).fold(work, f64::max) <= members.iter().enumerate().map(alone).sum()
+    }
+
     /// Whether the accesses walk through one array at different speeds, so that their ranges will hardly be apart.
     fn crosses(&self, dependence: &Dependence) -> bool {
         let walk = |access: usize| {
@@ -161,8 +172,12 @@ impl Search<'_, '_> {
         if self.cx.is_forced() {
             return Ok((shift, checks));
         }
-        let (member, suits_vectors) = (&self.members[next], self.suits_vectors(next));
-        require(self.suits_vectors(0) == suits_vectors, "only one of it and the next loop can be vectorized")?;
+        let (member, suits_vectors) = (&self.members[next], (0..=next).all(|member| self.suits_vectors(member)));
+        let loses_vectors = !suits_vectors && (0..=next).any(|member| self.suits_vectors(member));
+        require(
+            !loses_vectors || self.hides_behind_latency(next),
+            "only one of it and the next loop can be vectorized",
+        )?;
         let stalls =
             |&(least, longest, flows): &(i64, i64, bool)| flows && longest < shift && least > shift - STORE_LAG;
         if suits_vectors && demands.iter().any(stalls) {

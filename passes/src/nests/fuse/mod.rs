@@ -15,6 +15,7 @@ use super::roles::{Role, roles};
 use super::traffic::{Stream, Surveyor};
 use super::tree::For;
 use crate::analysis::scev::{Atom, Expr, Sign};
+use crate::loops::cost::recurrence;
 use crate::loops::site::{Declined, Site, Verdict, require};
 use crate::loops::trips::Evidence;
 use crate::manager::FORCE;
@@ -56,6 +57,8 @@ struct Member {
     streams: Vec<Stream>,
     /// The cycles of an iteration, as scalar code.
     cycles: f64,
+    /// The cycles of the slowest recurrence in its carried values.
+    latency: f64,
 }
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
@@ -155,6 +158,7 @@ impl Member {
         };
         let is_serial = roles.iter().any(|role| matches!(role, Role::Recurrence))
             || site.hints(func).contains(LoopHints::NO_VECTORIZE);
+        let chains = lp.carried(func).into_iter().map(|carried| (carried.current, carried.next));
         Ok(Self {
             lp,
             count: scev.trip_count(site.lp).ok_or("its count is not known on entry")?.count,
@@ -164,6 +168,7 @@ impl Member {
             is_innermost: site.is_innermost(),
             lanes: surveyor.lanes(cx.symbols, &ops).filter(|_| !is_serial),
             streams: surveyor.streams(&ops),
+            latency: recurrence(func, &[lp.body], chains, cx.target().costs()),
             cycles: surveyor.work(&ops).cycles(cx.target().costs()),
         })
     }
