@@ -135,10 +135,11 @@ impl Outline {
     /// Copies the blocks to just after `anchor`. The map must by now have their arguments, and the blocks they leave to.
     pub(crate) fn copy_blocks(&self, from: &Function, new: &mut Outlined, anchor: Block) {
         new.func.clone_blocks_from(from, &self.blocks, anchor, &mut new.map);
-        // Their scopes may have stayed behind.
+        // The scopes and stack slots that these marks speak of have stayed behind.
         for op in new.func.all_ops() {
             lower_hint(&mut new.func, op);
         }
+        erase_lifetimes(&mut new.func);
     }
 }
 
@@ -154,6 +155,14 @@ impl Outlined {
         match from.as_constant(value) {
             Some(constant) => self.func.constant(from.ty(value), constant.clone()),
             None => self.map.value(value),
+        }
+    }
+}
+
+fn erase_lifetimes(func: &mut Function) {
+    for op in func.all_ops() {
+        if matches!(func.opcode(op), Opcode::LifetimeStart | Opcode::LifetimeEnd) {
+            func.erase_op(op);
         }
     }
 }
@@ -189,13 +198,15 @@ impl<'a> Names<'a> {
     }
 }
 
-/// Adds a function that was outlined from `parent`, and withdraws what no longer holds of the variables used there.
+/// Adds a function that was outlined from `parent`, and withdraws what no longer holds there.
 pub(crate) fn define(module: &mut Module, parent: &Name, func: Function, more: FunctionAttrs) {
     let kept = FunctionAttrs::NO_BUILTIN | FunctionAttrs::OPTIMIZE_SIZE | FunctionAttrs::HOT;
     let mut inherited = module.symbols.get(parent).map_or(FunctionAttrs::NONE, |symbol| symbol.function_attrs() & kept);
     if ["memset", "memcpy", "memmove"].contains(&&**parent) {
         inherited |= FunctionAttrs::NO_BUILTIN;
     }
+    // A slot that lives only within the loop now lives during the call as well.
+    erase_lifetimes(&mut module.functions[parent]);
     // An address within one of them may now come through the frame.
     for name in module.functions[parent].referenced_symbols() {
         if let Some(SymbolKind::Variable(variable)) = module.symbols.get_mut(name).map(|symbol| &mut symbol.kind) {

@@ -2,7 +2,7 @@
 
 use super::footprint::Sweep;
 use super::tree::{For, with_nested_ops};
-use crate::analysis::dependence::Dependence;
+use crate::analysis::dependence::{Arc, Dependence};
 use crate::analysis::scev::{Atom, Expr, Scev};
 use crate::loops::cost::Work;
 use crate::loops::site::Site;
@@ -133,8 +133,7 @@ impl<'a> Surveyor<'a> {
 
 /// Whether an access needs what a later one did a few iterations before, whatever is checked at run time.
 pub(super) fn is_short_recurrence(dependence: &Dependence) -> bool {
-    let is_backward = |arc: &crate::analysis::dependence::Arc| {
-        arc.source > arc.sink && arc.relation.is_carried_at(0) && arc.relation.distances[0].0 < MIN_LANES
-    };
+    let is_backward =
+        |arc: &Arc| arc.source > arc.sink && arc.relation.is_carried_at(0) && arc.relation.distances[0].0 < MIN_LANES;
     dependence.independent_if.is_none() && dependence.arcs(&dependence.relation).iter().any(is_backward)
 }

@@ -12,16 +12,20 @@ pub use variant::{LoopTuning, Variant};
 
 use crate::analysis::scev::Atom;
 use crate::loops::copy::{op_size, size};
+use crate::loops::execution::may_stall;
 use crate::loops::site::{Declined, Order, Site, Verdict, for_each_loop, require};
 use crate::loops::trips::Evidence;
 use crate::manager::FORCE;
 use crate::outline::{self, Names};
 use crate::{Context, ModuleContext, Parameter, Pipeline, RemarkKind, nests, profile};
 use chunks::{Chunked, Count};
-use hopt_ir::analysis::{Dominators, Frequencies, Loops};
-use hopt_ir::{Block, Diagnostic, Flags, Function, FunctionAttrs, Loc, Module, Op, Opcode, Symbol, SymbolKind, Type};
+use hopt_ir::analysis::{Dominators, Frequencies, Loop, Loops};
+use hopt_ir::{
+    Block, Diagnostic, Effects, Entity, Flags, Function, FunctionAttrs, Loc, Module, Op, Opcode, Symbol, SymbolKind,
+    Type,
+};
 use rayon::prelude::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use site::Tuned;
 
 static ONLY_MARKED: Parameter =
@@ -50,6 +54,8 @@ const PREPARE: &str = "sroa{shadow-lent-slots},sccp,lower-is-constant,simplify,s
 const HOT_SHARE: f64 = 0.02;
 /// With fewer iterations in all, the trials would be most of a loop's life.
 const MIN_ITERATIONS: f64 = 200.0;
+/// Hoisting compares each load with each store.
+const MAX_HOISTED_OPS: usize = 800;
 
 pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Diagnostic> {
     let tuning = &cx.settings().loop_tuning;
@@ -154,7 +160,7 @@ fn trained_work(func: &Function) -> f64 {
 }
 
 /// What a saved choice knows a loop by: where it starts, or else its function and its number there.
-fn key(func: &Function, loops: &Loops, lp: hopt_ir::analysis::Loop) -> String {
+fn key(func: &Function, loops: &Loops, lp: Loop) -> String {
     let escaped = |text: &str| -> String {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._+-".contains(&byte);
         text.bytes()
@@ -163,7 +169,7 @@ fn key(func: &Function, loops: &Loops, lp: hopt_ir::analysis::Loop) -> String {
     };
     match func.position(loops.loc(func, lp)) {
         Some(at) => format!("{}:{}:{}", escaped(at.file.rsplit('/').next().unwrap_or_default()), at.line, at.column),
-        None => format!("@{}:{}", escaped(func.name()), hopt_ir::Entity::index(lp)),
+        None => format!("@{}:{}", escaped(func.name()), lp.index()),
     }
 }
 
@@ -183,9 +189,18 @@ impl Finder<'_> {
     fn run(&mut self, func: &mut Function, cx: &mut Context<'_>) {
         crate::loops::form::add_preheaders_and_latches(func, cx);
         let loops = cx.loops(func);
-        nests::hoist::invariants(func, cx, &loops.iter().map(|lp| loops.header(lp)).collect());
-        let keys: Vec<(Block, String)> = loops.iter().map(|lp| (loops.header(lp), key(func, &loops, lp))).collect();
-        let keys: rustc_hash::FxHashMap<Block, String> = keys.into_iter().collect();
+        // A bound that is loaded in each test becomes a count. Hoisting is for loops that always run to their ends.
+        let is_plain = |&lp: &Loop| {
+            let is_movable =
+                |op| !may_stall(func, cx.symbols, op) && !func.effects(op, cx.symbols).contains(Effects::PINNED);
+            loops
+                .ops(func, lp)
+                .enumerate()
+                .all(|(seen, op)| seen < MAX_HOISTED_OPS && (func.opcode(op).is_terminator() || is_movable(op)))
+        };
+        let plain = loops.iter().filter(is_plain).map(|lp| loops.header(lp)).collect();
+        nests::hoist::invariants(func, cx, &plain);
+        let keys: FxHashMap<Block, String> = loops.iter().map(|lp| (loops.header(lp), key(func, &loops, lp))).collect();
         for_each_loop(func, cx, Order::OuterFirst, |func, site, cx| {
             let outcome = self.visit(func, site, cx, keys.get(&site.header).ok_or(Declined::SILENTLY)?);
             if pragma(func, site.header).is_some() {

@@ -17,7 +17,7 @@ use crate::loops::site::{Declined, Verdict, require};
 use crate::manager::FORCE;
 use crate::{Context, Parameter};
 use hopt_ir::analysis::{Loop, Loops};
-use hopt_ir::{Function, LoopHints, Op, Opcode};
+use hopt_ir::{Function, LoopHints, Op, Opcode, Value};
 use statements::{Body, Component, Nodes};
 
 static MAX_CHECKS: Parameter = Parameter::number(
@@ -75,7 +75,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) {
 fn has_several_statements(func: &Function, loops: &Loops, lp: Loop) -> bool {
     let stores = || loops.ops(func, lp).filter(|&op| func.opcode(op) == Opcode::Store).count();
     let is_counter = |phi: Op| {
-        let steps = |&next: &hopt_ir::Value| {
+        let steps = |&next: &Value| {
             let step = func.def_op(next).filter(|&op| matches!(func.opcode(op), Opcode::Add | Opcode::PtrAdd));
             step.is_some_and(|op| func.operand(op, 0) == func.result(phi) && func.as_int(func.operand(op, 1)).is_some())
         };

@@ -21,6 +21,7 @@ use crate::loops::trips::Evidence;
 use crate::manager::FORCE;
 use crate::scalar::count;
 use crate::{Context, Parameter};
+use hopt_ir::analysis::Carried;
 use hopt_ir::{Function, LoopHints};
 
 static MAX_LOOPS: Parameter = Parameter::number("max-fused-loops", 6, [2, 32], "how many loops may become one");
@@ -150,7 +151,7 @@ impl Member {
         require(!has_counts && !site.hints(func).intersects(pragmas), "a pragma asks for something else")?;
         let (surveyor, ops, trips) = (Surveyor::new(func, site, cx.target()), lp.ops(func), site.trips(func));
         let (scev, roles) = (&surveyor.scev, roles(func, &surveyor.scev, site.lp, lp));
-        let counter = |(role, carried): (&Role, hopt_ir::analysis::Carried)| {
+        let counter = |(role, carried): (&Role, Carried)| {
             let Role::Counter(affine) = role else { return None };
             let is_narrow = func.ty(carried.current).is_int() && func.ty(carried.current).bits() < 64;
             let is_exact = is_narrow && scev.affine(&scev.extended(carried.current, Sign::Signed), site.lp).is_some();

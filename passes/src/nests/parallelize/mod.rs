@@ -206,8 +206,7 @@ fn work_on_entry(func: &Function, site: Site<'_>, cx: &Context<'_>, surveyor: &S
     };
     let is_known = |count: &Expr| scev.is_invariant(count, site.lp);
     let exact = count_of(lp).filter(is_known);
-    let own = site.at(lp).own_ops(func).into_iter().filter(|&op| !func.opcode(op).is_structured());
-    let own: Vec<Op> = own.collect();
+    let own: Vec<Op> = site.at(lp).own_ops(func).into_iter().filter(|&op| !func.opcode(op).is_structured()).collect();
     let mut is_even = exact.is_some();
     let mut body = Expr::from(surveyor.work(&own).weight(cx.target().costs()).ceil().max(1.0) as i64);
     for inner in loops.children(lp) {

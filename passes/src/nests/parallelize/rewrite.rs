@@ -10,6 +10,7 @@ use crate::loops::trips::{scale_histograms, update_histogram};
 use crate::nests::roles::Role;
 use crate::nests::tree::{For, loop_bodies};
 use crate::outline::{Frame, Outline, Slot};
+use hopt_ir::analysis::Carried;
 use hopt_ir::lower::lower_regions;
 use hopt_ir::profile::ValueProfile;
 use hopt_ir::{
@@ -72,7 +73,7 @@ pub(super) fn apply(
         let [threads, pieces] = [plan.threads, plan.pieces].map(|number| builder.int(Type::I64, number as i64));
         let code = builder.func.address(name, 0);
         builder.call_named(RUN.into(), &[code, frame, count, threads, pieces], &[]);
-        let result = |(crossing, carried): (&Crossing, &hopt_ir::analysis::Carried)| match *crossing {
+        let result = |(crossing, carried): (&Crossing, &Carried)| match *crossing {
             Crossing::Counter(step) => advanced(builder, carried.initial, step, count),
             Crossing::Reduction(_, slot) | Crossing::Last(slot) => slot.load(builder, frame),
         };

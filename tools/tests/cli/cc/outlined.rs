@@ -42,7 +42,7 @@ fn tuned_loops_agree_and_their_choices_feed_the_next_build() {
             0,
         )
     };
-    assert_eq!(build("--param tune-trial-ns=200 -o tuned").matches("tunes itself").count(), 4);
+    assert_eq!(build("--param tune-trial-ns=200 -o tuned").matches("tunes itself").count(), 5);
     let saving = |file: &str| {
         let mut command = project.command(project.path("tuned"), "");
         command.env("HOPT_TUNING_OUT", file);
@@ -52,9 +52,9 @@ fn tuned_loops_agree_and_their_choices_feed_the_next_build() {
     assert!(project.read("saved").contains("hopt-tuning 1\nloop tuned.h:5:"), "{}", project.read("saved"));
     assert!(messages(&mut saving("missing/saved"), 0).contains("cannot write the tuning file missing/saved"));
 
-    let more = "loop a.c:16:3 scalar\nloop a.c:23:3 default\nloop a.c:33:3 branches\n";
+    let more = "loop a.c:16:3 scalar\nloop a.c:23:3 default\nloop a.c:33:3 branches\nloop a.c:44:3 default\n";
     std::fs::write(project.path("saved"), project.read("saved") + more).unwrap();
-    assert_eq!(build("-ftuning=saved -o final").matches("which an earlier run chose").count(), 4);
+    assert_eq!(build("-ftuning=saved -o final").matches("which an earlier run chose").count(), 5);
     assert_eq!(project.run("final"), expected);
     let holds_trials =
         |program| std::fs::read(project.path(program)).unwrap().windows(11).any(|bytes| bytes == b"HOPT_TUNING");

@@ -37,7 +37,11 @@ KERNEL unsigned descend(int depth) {
   return sum;
 }
 
+static volatile int started;
+
 static void *work(void *result) {
+#pragma SPLITLOOP 2
+  while (!started) {}
   for (int round = 0; round < 300; round++) *(double *)result += polynomial(data, round * 7);
   return 0;
 }
@@ -50,6 +54,7 @@ int main(void) {
   double results[3] = {0};
   pthread_t threads[3];
   for (int i = 0; i < 3; i++) pthread_create(threads + i, 0, work, results + i);
+  started = 1;
   for (int i = 0; i < 3; i++) pthread_join(threads[i], 0);
   printf("%u %a %a %a %u\n", hash, results[0], results[1], results[2], setjmp(back) ? 0 : descend(12));
 }
