@@ -2,7 +2,7 @@
 
 use super::case::{Behaviour, Case, Engines, Failure, Stage, interpreter, steps};
 use super::scramble::scramble;
-use super::{Finding, Search, Tally};
+use super::{Finding, NEST_PASSES, Search, Tally};
 use crate::generator::Dice;
 use hopt_ir::{Level, Module};
 use hopt_passes::{OptLevel, PASSES, Pass, Pipeline, PipelineOptions, profile};
@@ -105,6 +105,9 @@ fn random_passes(dice: &mut Dice, focus: Option<&str>) -> Vec<String> {
     let weight = |pass: &Pass| {
         if !pass.optimizes {
             1
+        } else if pass.name == "tune-loops" {
+            // It runs whole pipelines of its own.
+            2
         } else if can_be_forced(pass) {
             10
         } else {
@@ -116,7 +119,10 @@ fn random_passes(dice: &mut Dice, focus: Option<&str>) -> Vec<String> {
     if dice.percent(if focus.is_some() { 75 } else { 50 }) {
         // Most loop transforms expect clean loops that are tested at the bottom.
         let usual = ["sroa", "simplify-cfg", "copy-header", "licm", "simplify", "iv-canon"];
-        passes.extend(usual.into_iter().filter(|_| dice.percent(75)).map(String::from));
+        // The nest transforms come before that.
+        let is_early = focus.is_some_and(|focus| NEST_PASSES.contains(&focus)) && dice.percent(80);
+        let usual = if is_early { &["sroa", "simplify", "simplify-cfg"][..] } else { &usual };
+        passes.extend(usual.iter().copied().filter(|_| dice.percent(75)).map(String::from));
     }
     if focus == Some("promote-counters") {
         passes.push(dice.pick(&["instr", "instr-paths"]).into());
