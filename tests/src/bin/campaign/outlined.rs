@@ -9,8 +9,8 @@ use std::time::Instant;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// How often each build runs; the shortest time counts
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    /// How often each build runs; the median counts
+    #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
 }
 
@@ -41,20 +41,21 @@ fn command(program: &Path, input: &str, threads: &str) -> Command {
     command
 }
 
-/// The shortest milliseconds of each command, run in turns. All must print the same.
+/// The median milliseconds of each command, run in turns. All must print the same.
 fn race(commands: &mut [Command], runs: u32) -> Outcome<Vec<f64>> {
-    let (mut times, mut expected) = (vec![f64::INFINITY; commands.len()], None);
+    let (mut times, mut expected) = (vec![Vec::new(); commands.len()], None);
     for _ in 0..runs {
-        for (command, time) in commands.iter_mut().zip(&mut times) {
+        for (command, times) in commands.iter_mut().zip(&mut times) {
             let start = Instant::now();
             let printed = output(command)?;
-            *time = time.min(start.elapsed().as_secs_f64() * 1000.0);
+            times.push(start.elapsed().as_secs_f64() * 1000.0);
             if *expected.get_or_insert_with(|| printed.clone()) != printed {
                 return Err(format!("{command:?} prints something else").into());
             }
         }
     }
-    Ok(times)
+    times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
+    Ok(times.iter().map(|times| times[times.len() / 2]).collect())
 }
 
 pub(crate) fn threads(args: &Args) -> Outcome {
