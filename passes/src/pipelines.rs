@@ -43,6 +43,12 @@ pub struct PipelineOptions {
     pub threads: u32,
     /// `-floop-tune`: let the hot loops tune themselves, and not only those that a pragma names. Off by default.
     pub tune_loops: bool,
+    /// `-floop-interchange`.
+    pub interchange: bool,
+    /// `-floop-nest-optimize`: tile, skew and split nests.
+    pub tile: bool,
+    /// `-floop-unroll-and-jam`.
+    pub unroll_and_jam: bool,
     /// Changes to the order of the passes that follow the preparation. `O0` ignores them.
     pub edits: Vec<Edit>,
 }
@@ -61,6 +67,9 @@ impl PipelineOptions {
             distribute_loops: true,
             threads: 1,
             tune_loops: false,
+            interchange: true,
+            tile: true,
+            unroll_and_jam: true,
             edits: Vec::new(),
         }
     }
@@ -93,8 +102,13 @@ fn loop_optimizer(options: &PipelineOptions) -> String {
     let (vectorize, unroll) = (options.vectorize, options.unroll_loops);
     let model = format!("cost-model,may-vectorize={vectorize}");
     let peel_complete = format!("peel-complete{{{model}}}");
+    let optimize_nests = format!(
+        "optimize-nests{{may-interchange={},may-tile={},may-jam={},may-vectorize={vectorize}}}",
+        options.interchange, options.tile, options.unroll_and_jam
+    );
     let is_o3 = options.level >= OptLevel::O3;
     let passes = [
+        &when(options.interchange || options.tile || options.unroll_and_jam, &optimize_nests),
         &when(options.distribute_loops, &format!("distribute{{may-vectorize={vectorize}}}")),
         NORMALIZE_LOOPS,
         &peel_complete,

@@ -2,9 +2,6 @@
 
 use hopt_ir::Target;
 
-/// A walk with wider steps than this many lines is not followed by the prefetchers.
-const MAX_STREAMING_LINES: f64 = 2.0;
-
 /// What one access touches while some loops run.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Sweep {
@@ -59,11 +56,6 @@ impl Footprint {
         let run = self.lines_per_run * f64::from(target.cache_line_bytes());
         let spacing = if self.runs > 1.0 { self.alignment.min(target.page_bytes()) as f64 } else { 0.0 };
         self.runs * run.max(spacing)
-    }
-
-    /// Whether the prefetchers hide the latency of its misses.
-    pub(crate) fn is_streaming(self) -> bool {
-        self.runs <= 1.0 || self.lines_per_run > MAX_STREAMING_LINES
     }
 }
 

@@ -10,7 +10,7 @@ use crate::loops::counted::advanced;
 use crate::loops::site::{Declined, Order, Site, Verdict, for_each_loop, require};
 use crate::scalar::dce::delete_dead_code;
 use hopt_ir::profile::ExitTest;
-use hopt_ir::{Attr, Block, Builder, Edge, Effects, Function, InsertPoint, Op, Opcode, Type, Value};
+use hopt_ir::{Attr, Block, Builder, CloneMap, Edge, Effects, Function, InsertPoint, Op, Opcode, Type, Value};
 
 /// A loop whose bounds have been computed in its preheader, and which is yet to be moved into a region.
 struct Raisable {
@@ -65,12 +65,7 @@ fn prepare(func: &mut Function, site: Site<'_>, cx: &Context<'_>) -> Verdict<Rai
             op == exit.op
                 || !func.effects(op, cx.symbols).intersects(Effects::WRITES | Effects::DIVERGES | Effects::PINNED)
         };
-        let is_kept =
-            |&value: &Value| func.def_op(value).is_none_or(|op| func.block_of(op) != site.header || func.is_phi(op));
-        require(
-            func.ops(site.header).all(only_tests) && func.edge_args(exit).iter().all(is_kept),
-            "its header does more than test",
-        )?;
+        require(func.ops(site.header).all(only_tests), "its header does more than test")?;
     }
     let scev = site.scev(func);
     let trips = scev.exit_count(site.lp, exit).filter(|trips| trips.preconditions.is_empty());
@@ -106,6 +101,9 @@ fn raise(func: &mut Function, lp: &Raisable) -> Op {
         .copied()
         .filter(|&value| is_defined_inside(func, lp, value) && !finals.contains(&value))
         .collect();
+    // What the header of a loop that is tested at the top computes in its last run is computed again afterwards.
+    let repeats_header = lp.test == ExitTest::Top && !extras.is_empty();
+    let extras = if repeats_header { Vec::new() } else { extras };
 
     let mut initial: Vec<Value> = carried.iter().map(|&phi| func.incoming(phi, lp.entry)).collect();
     let yielded: Vec<Value> =
@@ -132,9 +130,18 @@ fn raise(func: &mut Function, lp: &Raisable) -> Op {
         currents.push(current);
         afters.push(after);
     }
+    let mut last_run = CloneMap::default();
+    if repeats_header {
+        finals.iter().zip(&afters).for_each(|(&current, &after)| last_run.substitute(current, after));
+        for op in func.ops(header).filter(|&op| !func.is_phi(op) && op != lp.exit.op).collect::<Vec<_>>() {
+            func.clone_op(op, InsertPoint::Before(lp.entry.op), &mut last_run);
+        }
+    }
     let handed_on = |value: &Value| {
         let mut known = finals.iter().zip(&afters).chain(extras.iter().zip(&outcomes[carried.len()..]));
-        known.find(|entry| entry.0 == value && is_defined_inside(func, lp, *value)).map_or(*value, |entry| *entry.1)
+        known
+            .find(|entry| entry.0 == value && is_defined_inside(func, lp, *value))
+            .map_or(last_run.value(*value), |entry| *entry.1)
     };
     let results: Vec<Value> = results.iter().map(handed_on).collect();
     func.redirect_edge(lp.entry, func.target(lp.exit), &results);

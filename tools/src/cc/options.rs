@@ -354,6 +354,9 @@ impl Parser {
             "-ftree-loop-distribution" => options.pipeline.distribute_loops = on,
             "-floop-tune" => options.pipeline.tune_loops = on,
             "-funroll-loops" | "-funroll-all-loops" => options.pipeline.unroll_loops = on,
+            "-floop-interchange" => options.pipeline.interchange = on,
+            "-floop-nest-optimize" | "-floop-block" => options.pipeline.tile = on,
+            "-floop-unroll-and-jam" => options.pipeline.unroll_and_jam = on,
             "-ftree-vectorize" | "-ftree-loop-vectorize" | "-fvectorize" => options.pipeline.vectorize = on,
             _ => return Ok(false),
         }

@@ -13,10 +13,11 @@ mod exact;
 mod pair;
 pub(crate) mod print;
 mod relation;
-mod system;
+pub(crate) mod system;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use pair::{distinct, divide};
 pub(crate) use relation::{Directions, Relation};
 
 use super::alias::{Aliases, Location};
@@ -127,7 +128,8 @@ impl<'a> Nest<'a> {
         (!dependence.arcs(&dependence.relation).is_empty()).then_some(dependence)
     }
 
-    fn may_conflict(&self, first: &Access<'a>, second: &Access<'a>) -> bool {
+    /// Whether alias analysis leaves it open that two accesses conflict in some iterations.
+    pub(crate) fn may_conflict(&self, first: &Access<'a>, second: &Access<'a>) -> bool {
         let is_invariant = |value| self.loops.is_invariant(self.func, self.root, value);
         let disturbs = |other: &Access<'a>, plain: &Access<'a>, location| {
             let effects = self.aliases.effects_in_loop(self.func, other.op, location, is_invariant);

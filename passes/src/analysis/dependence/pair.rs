@@ -97,7 +97,7 @@ fn small_symbols<'a>(nest: &Nest<'a>, references: [&Reference<'a>; 2]) -> Vec<Co
     distinct(bounds)
 }
 
-fn distinct<T: PartialEq>(items: Vec<T>) -> Vec<T> {
+pub(crate) fn distinct<T: PartialEq>(items: Vec<T>) -> Vec<T> {
     items.into_iter().fold(Vec::new(), |mut kept, item| {
         kept.extend((!kept.contains(&item)).then_some(item));
         kept
@@ -364,7 +364,7 @@ fn leading(expr: &Expr) -> Option<&Term> {
 }
 
 /// A quotient and a remainder: `dividend` is `quotient * divisor + remainder`.
-fn divide(dividend: &Expr, divisor: &Expr) -> Option<(Expr, Expr)> {
+pub(crate) fn divide(dividend: &Expr, divisor: &Expr) -> Option<(Expr, Expr)> {
     let lead = leading(divisor)?;
     let divide_term = |term: &Term| {
         let mut atoms = term.atoms.clone();

@@ -14,7 +14,7 @@ mod work;
 pub(crate) use body::{Body, entries_sharing};
 pub(crate) use counts::Counts;
 pub(crate) use plan::{Choice, Plan, Remainder};
-pub(crate) use work::{Work, recurrence};
+pub(crate) use work::{Work, latency, recurrence};
 
 use super::counted::Counted;
 use super::site::{Site, Verdict};

@@ -184,7 +184,7 @@ impl Sum for Work {
 }
 
 /// The cycles from the operands of `op` to its result.
-fn latency(func: &Function, op: Op, costs: &Costs) -> f64 {
+pub(crate) fn latency(func: &Function, op: Op, costs: &Costs) -> f64 {
     use Opcode::*;
     match func.opcode(op) {
         Phi | Freeze | Trunc | ZExt | Bitcast | PtrToInt | IntToPtr => 0.0,

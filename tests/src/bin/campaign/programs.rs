@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub(crate) const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const GROUPS: [&str; 8] = [
+const GROUPS: [&str; 9] = [
     "hazards",
     "bench/skewed",
     "bench/short",
     "bench/drift",
     "bench/nests",
+    "bench/dense",
     "bench/classic",
     "bench/real",
     "bench/libraries",
