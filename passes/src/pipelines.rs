@@ -94,7 +94,7 @@ const NORMALIZE_LOOPS: &str = "copy-header,simplify,simplify-cfg,licm,iv-canon,s
 const PEEL_VECTOR_LOOPS: &str =
     "peel-hist{only-vectorized,max-peel-times=6,cost-model,may-vectorize=false,may-unroll=false}";
 /// Fits the loops to the machine, after which their addresses are no longer easy to analyse.
-const FINISH: &str = "licm,iv-opts,reassociate,licm,dce,simplify-cfg,sink";
+const FINISH: &str = "licm,iv-opts,reassociate,licm,merge-stores,dce,simplify-cfg,sink";
 
 /// The loop passes of `-O2` and `-O3`. Those that decide a loop's shape all ask the one cost model.
 fn loop_optimizer(options: &PipelineOptions) -> String {

@@ -23,6 +23,7 @@ pub static PASSES: &[Pass] = &[
     Pass::function("ranges", scalar::ranges::run, "fold what dominating branches decide, and mark what cannot wrap").cleanup(),
     Pass::function("gvn", scalar::gvn::run, "remove repeated operations, and loads of known values").cleanup(),
     Pass::function("dse", scalar::dse::run, "remove writes that nothing reads").cleanup(),
+    Pass::function("merge-stores", scalar::merge_stores::run, "make one store of neighbouring narrow ones"),
     Pass::function("tail-recursion", scalar::tail_recursion::run, "turn a function that ends by calling itself into a loop"),
     Pass::function("reassociate", scalar::reassociate::run, "regroup operations in loops to hoist invariants and shorten recurrences"),
     Pass::function("superblock", scalar::superblock::run, "give hot paths their own copies of the joins that they run into").with(&scalar::superblock::PARAMETERS).needing_profile(),

@@ -85,9 +85,12 @@ impl Site<'_> {
 
     /// Declines to spend code on a loop that hardly ever runs.
     pub(crate) fn require_hot(&self, func: &Function, cx: &Context<'_>) -> Verdict {
+        let is_marked_cold = || {
+            cx.symbols.get(func.name()).is_some_and(|own| own.function_attrs().contains(hopt_ir::FunctionAttrs::COLD))
+        };
         let is_hot = match self.frequencies.count(self.header) {
             Some(count) => count + 0.5 >= cx.param(&MIN_HOT_COUNT) as f64,
-            None => !self.frequencies.is_cold(self.header) || self.histogram(func).is_some(),
+            None => !(is_marked_cold() || self.frequencies.is_cold(self.header)) || self.histogram(func).is_some(),
         };
         // What peeling leaves of a hot loop may be hot on another input.
         require(is_hot || self.hints(func).contains(LoopHints::PEELED) || cx.is_forced(), "the loop is cold")

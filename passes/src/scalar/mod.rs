@@ -11,6 +11,7 @@ pub(crate) mod gvn;
 pub(crate) mod known_bits;
 pub(crate) mod mem2reg;
 mod memory;
+pub(crate) mod merge_stores;
 mod range;
 pub(crate) mod ranges;
 pub(crate) mod reassociate;

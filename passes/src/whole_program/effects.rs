@@ -9,8 +9,8 @@ use crate::analysis::alias::{Aliases, captures, derived_uses};
 use crate::loops::trips::scale_histograms;
 use hopt_ir::analysis::Dominators;
 use hopt_ir::{
-    Diagnostic, Effects, Function, FunctionAttrs as Attrs, Linkage, Loc, LoopHints, Module, Op, Opcode, ParamAttrs,
-    Passing, Symbol, SymbolKind, SymbolTable,
+    Diagnostic, Edge, Effects, Function, FunctionAttrs as Attrs, Linkage, Loc, LoopHints, Module, Op, Opcode,
+    ParamAttrs, Passing, Symbol, SymbolKind, SymbolTable,
 };
 
 const MEMORY: Attrs = Attrs::NO_READ.with(Attrs::NO_WRITE).with(Attrs::ARGUMENT_MEMORY);
@@ -26,6 +26,9 @@ pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(),
             .iter_mut()
             .filter(|symbol| !module.functions.contains_key(symbol.name()))
             .for_each(describe_library_function);
+    }
+    if module.symbols.iter().any(|symbol| symbol.function_attrs().contains(Attrs::COLD)) {
+        module.functions.values_mut().for_each(|func| weigh_cold_calls(func, &module.symbols));
     }
     let graph = CallGraph::new(module);
     for mut members in graph.components() {
@@ -53,6 +56,27 @@ pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(),
         }
     }
     Ok(())
+}
+
+/// Makes a branch without weights avoid the side that starts with a call of a `cold` function.
+fn weigh_cold_calls(func: &mut Function, symbols: &SymbolTable) {
+    const USUAL: u64 = 2000;
+    for block in func.all_blocks() {
+        let branch = func.terminator(block);
+        if func.opcode(branch) != Opcode::Branch || func.edges_of(branch).any(|edge| func.weight(edge).is_some()) {
+            continue;
+        }
+        let is_cold = |op| func.opcode(op) == Opcode::Call && func.call_attrs(op, symbols).contains(Attrs::COLD);
+        let edges = [0, 1].map(|index| Edge { op: branch, index });
+        let is_own = |arm| func.predecessors(arm).len() == 1;
+        let colds = edges.map(|edge| is_own(func.target(edge)) && func.ops(func.target(edge)).any(is_cold));
+        if colds[0] != colds[1] {
+            edges
+                .into_iter()
+                .zip(colds)
+                .for_each(|(edge, cold)| func.set_weight(edge, Some(if cold { 1 } else { USUAL })));
+        }
+    }
 }
 
 /// The attributes of a function and of its parameters.

@@ -2,7 +2,7 @@
 
 use crate::ssa::SsaUpdater;
 use hopt_ir::analysis::Frequencies;
-use hopt_ir::{Block, CloneMap, Edge, EntityMap, Function, Op, Use, Value};
+use hopt_ir::{Block, CloneMap, Edge, EntityMap, Function, InsertPoint, Op, Opcode, Use, Value};
 use smallvec::SmallVec;
 
 /// The blocks that repairing SSA form may visit in one sweep, for each block of the function.
@@ -26,19 +26,30 @@ pub(in crate::scalar) fn copy_for_edges(func: &mut Function, blocks: &[Block], e
 }
 
 /// Merges the values of `block` with those of its copies where they are used outside the `copied` blocks, and says
-/// how many blocks that visited.
+/// how many blocks that visited. Of several blocks, the last must be repaired first.
 pub(in crate::scalar) fn repair_ssa<'a>(
     func: &mut Function,
     block: Block,
     copied: &[Block],
     copies: impl Iterator<Item = (Block, &'a CloneMap)> + Clone,
 ) -> usize {
-    let values: Vec<Value> = func.ops(block).flat_map(|op| func.results(op)).copied().collect();
+    let values: Vec<Value> = func.ops_reversed(block).flat_map(|op| func.results(op)).copied().collect();
     let mut visited = 0;
     for value in values {
         let outside: SmallVec<[Use; 8]> =
             func.uses(value).iter().copied().filter(|&used| !copied.contains(&func.use_block(used))).collect();
         if outside.is_empty() {
+            continue;
+        }
+        // A constant offset is free in the access that uses it, where a phi would take a register.
+        if let Some(step) = func.defined_by(value, Opcode::PtrAdd)
+            && func.as_constant(func.operand(step, 1)).is_some()
+            && outside.iter().all(|used| !func.is_phi(used.op))
+        {
+            for used in outside {
+                let copy = func.clone_op(step, InsertPoint::Before(used.op), &mut CloneMap::default());
+                func.set_operand(used.op, used.index as usize, func.result(copy));
+            }
             continue;
         }
         let mut updater = SsaUpdater::new(func, value);

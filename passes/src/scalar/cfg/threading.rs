@@ -82,7 +82,7 @@ pub(super) fn thread_edges(func: &mut Function, cx: &Context<'_>, max_copied: us
             }
             copies.push((blocks, map));
         }
-        for (index, &original) in stretch.iter().enumerate() {
+        for (index, &original) in stretch.iter().enumerate().rev() {
             let twins = copies.iter().map(|(blocks, map)| (blocks[index], map));
             repair += repair_ssa(func, original, &stretch, twins);
         }

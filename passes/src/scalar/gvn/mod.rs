@@ -85,6 +85,9 @@ impl Table<'_> {
             func.replace_op(op, value);
             return true;
         }
+        if func.is_phi(op) && partial::recompute(func, op).is_some() {
+            return true;
+        }
         let is_function_of_operands =
             !func.effects(op, self.symbols).intersects(Effects::READS | Effects::WRITES | Effects::PINNED);
         if !is_function_of_operands || crate::analysis::alias::is_allocation(func, self.symbols, op) {

@@ -62,6 +62,28 @@ pub(super) fn merge(func: &mut Function, symbols: &SymbolTable, dominators: &Dom
     Some(())
 }
 
+/// The reverse, for what is not worth a register: a phi of the same operation on every edge becomes that operation.
+/// Copying blocks leaves many of them.
+pub(super) fn recompute(func: &mut Function, phi: Op) -> Option<()> {
+    let mut inputs =
+        func.operands(phi).iter().filter(|&&input| input != func.result(phi)).map(|&input| func.def_op(input));
+    let first = inputs.next()??;
+    let is_cheap = match func.opcode(first) {
+        Opcode::PtrAdd | Opcode::Add | Opcode::ICmp => func.as_constant(func.operand(first, 1)).is_some(),
+        opcode => matches!(opcode, Opcode::Trunc | Opcode::ZExt | Opcode::PtrToInt),
+    };
+    let parts = |op| (func.opcode(op), func.attr(op), func.operands(op));
+    let is_steady = || func.def_block(func.operand(first, 0)) != Some(func.block_of(phi));
+    (is_cheap && is_steady()).then_some(())?;
+    let common =
+        |flags, input: Option<Op>| input.filter(|&op| parts(op) == parts(first)).map(|op| flags & func.flags(op));
+    let flags = inputs.try_fold(func.flags(first), common)?;
+    let copy = func.clone_op(first, func.after(phi), &mut CloneMap::default());
+    func.set_flags(copy, flags);
+    func.replace_op(phi, func.result(copy));
+    Some(())
+}
+
 /// Conversions, tests and small offsets usually fold into their users, and a phi would keep one more value live.
 fn is_worth_a_register(func: &Function, op: Op) -> bool {
     match func.opcode(op) {

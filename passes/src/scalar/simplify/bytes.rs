@@ -20,8 +20,10 @@ impl Rules<'_> {
         let is_shifted = |&operand: &Value| {
             self.def_op(operand).is_some_and(|op| matches!(self.opcode(op), Opcode::Shl | Opcode::Or | Opcode::And))
         };
-        (matches!(self.result_type().bits(), 16 | 32 | 64) && self.operands(self.op).iter().any(is_shifted))
-            .then_some(())?;
+        let is_sum =
+            |[sum, byte]: [Value; 2]| self.inner(sum, Opcode::Add).and(self.inner(byte, Opcode::ZExt)).is_some();
+        let may_be_root = self.operands(self.op).iter().any(is_shifted) || is_sum(self.operand_array(self.op));
+        (matches!(self.result_type().bits(), 16 | 32 | 64) && may_be_root).then_some(())?;
         let layout = self.layout(result, &mut { FUEL })?;
         let bytes: SmallVec<[(Value, usize); 8]> = layout.iter().map_while(|&byte| byte).collect();
         (matches!(bytes.len(), 2 | 4 | 8) && layout[bytes.len()..].iter().all(Option::is_none) && bytes[0].0 != result)
