@@ -29,6 +29,7 @@ const LEAVES: &[(usize, usize, Leaf)] = &[
     (0, 1, Kernel::maybe_exit),
     (0, 2, Kernel::move_bytes),
     (0, 2, Kernel::use_record),
+    (1, 4, Kernel::pack_record),
     (0, 1, Kernel::update_atomically),
     (0, 2, Kernel::crowd_registers),
     (0, 5, Kernel::vector_statement),
@@ -260,6 +261,9 @@ impl Kernel {
             this.values[slot] = set;
         });
         let flag = self.values.remove(slot);
+        if self.dice.percent(40) {
+            self.store_conditionally();
+        }
         let predicate = self.dice.pick(&[IntPredicate::Eq, IntPredicate::Ne]);
         let again = self.at().icmp(predicate, flag, clear);
         self.only_if(again, Self::reduce);

@@ -23,6 +23,7 @@ mod loops;
 mod nests;
 mod program;
 mod promises;
+mod records;
 mod tangles;
 mod vectors;
 
