@@ -46,13 +46,15 @@ pub(super) fn forecast(func: &mut Function, symbols: &SymbolTable, edges: &[Edge
     forecasts
 }
 
+type Expression = (Opcode, Attr, Type, SmallVec<[Value; 3]>);
+
 /// What is known at one point of the trace.
 struct Walk<'a> {
     symbols: &'a SymbolTable,
     aliases: Aliases<'a>,
     /// The earlier value or the constant that a value is on this trace.
     equal: FxHashMap<Value, Value>,
-    computed: FxHashMap<(Opcode, Attr, Type, SmallVec<[Value; 3]>), Value>,
+    computed: FxHashMap<Expression, Value>,
     conditions: Vec<Comparison>,
     /// The contents of memory, oldest first.
     cells: Vec<(Location, Value)>,
