@@ -29,7 +29,7 @@ const LEAVES: &[(usize, usize, Leaf)] = &[
     (0, 1, Kernel::maybe_exit),
     (0, 2, Kernel::move_bytes),
     (0, 2, Kernel::use_record),
-    (1, 4, Kernel::pack_record),
+    (2, 7, Kernel::pack_record),
     (0, 1, Kernel::update_atomically),
     (0, 2, Kernel::crowd_registers),
     (0, 5, Kernel::vector_statement),

@@ -11,6 +11,8 @@ impl Kernel {
         let [record, copy] = [(); 2].map(|()| self.at().alloca(SIZE as u64, 8));
         let (zero, size) = (self.func.zero(Type::I8), self.func.int(Type::I64, SIZE));
         self.at().op(Opcode::MemSet, Attr::None, &[record, zero, size], &[]);
+        // Otherwise `sroa` would take the record apart before other passes see it.
+        self.lend(record);
         for _ in 0..self.dice.between(2, 5) {
             let steps: [fn(&mut Self, Value); 5] =
                 [Self::serialize, Self::serialize, Self::update_bits, Self::read_bits, Self::lend];
