@@ -15,8 +15,8 @@ const MAX_WARM_SHARE: f64 = 1.0 / 3.0;
 /// Functions with the files that they are in. Each in turn gets some more code.
 const EDITED: [(&str, &str); 6] = [
     ("lstrlib.c", "str_rep"),
-    ("lparser.c", "whilestat"),
-    ("ltable.c", "luaH_getint"),
+    ("ldo.c", "luaD_growstack"),
+    ("ltable.c", "luaH_free"),
     ("lgc.c", "luaC_fullgc"),
     ("lapi.c", "lua_gettop"),
     ("lvm.c", "luaV_execute"),
@@ -135,7 +135,7 @@ pub(super) fn edits(workshop: &Workshop) -> Outcome {
             let end = at + text[at..].find('\n')?;
             text[..end].ends_with('{').then_some(end)
         });
-        text.insert_str(start.ok_or("a function of Lua is missing")?, "\nif (L->nci == 54321) L->nci = 7;");
+        text.insert_str(start.ok_or("a function of Lua is missing")?, "\nif ((size_t)L == 54321) *(int *)L = 7;");
         // Only the contents may differ, so Clang is given the copy under the original's name.
         fs::write(&copy, text)?;
         lua.compile(original, &format!("-O2 -Xclang -remap-file -Xclang {};{file}", original.display()))?;
