@@ -64,7 +64,9 @@ fn compile(workshop: &Workshop, size: u32) -> Outcome<PathBuf> {
 
 pub(super) fn analysis(workshop: &Workshop, size: u32) -> Outcome {
     let plan = |size| -> Outcome<_> {
-        let (usage, _) = measure(&mut workshop.hcc(&compile(workshop, size)?, "-flto -fwpa @objects"))?;
+        let mut command = workshop.hcc(&compile(workshop, size)?, "-flto -fwpa @objects");
+        let runs = [measure(&mut command)?.0, measure(&mut command)?.0, measure(&mut command)?.0];
+        let usage = runs.into_iter().fold(runs[0], |best, run| if run.seconds < best.seconds { run } else { best });
         println!(
             "analysis of {size} functions: {:.2} s of processor time, {:.0} MB",
             usage.processor_seconds, usage.peak_megabytes
