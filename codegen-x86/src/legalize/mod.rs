@@ -13,7 +13,7 @@ mod expand;
 mod float;
 mod fold;
 mod integers;
-mod masked_load;
+mod masked;
 mod parts;
 pub(crate) mod simd;
 mod support;
@@ -28,7 +28,7 @@ pub(crate) fn legalize(mut func: Function, target: &Target) -> Result<Function, 
     }
     expand_operations(&mut func, target);
     if has_type(&func, |ty| ty.is_vector()) {
-        masked_load::expand_all(&mut func, target.level);
+        masked::expand_all(&mut func, target.level);
         vector::lower(&mut func, target)?;
         expand_operations(&mut func, target);
     }

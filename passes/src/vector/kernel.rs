@@ -36,6 +36,8 @@ pub(super) struct Memory {
     pub(super) address: Id,
     /// The lanes in which it runs, if not all.
     pub(super) mask: Option<Id>,
+    /// The share of the iterations in which it runs.
+    pub(super) share: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -245,7 +247,8 @@ impl Reader<'_> {
             None => self.node(pointer)?,
         };
         let mask = if !is_store && self.is_always_readable(pointer, ty) { None } else { self.mask(func.block_of(op))? };
-        let memory = Memory { op, access: func.access(op).expect("it is an access").clone(), address, mask };
+        let share = self.site.share_of(func.block_of(op)).min(1.0);
+        let memory = Memory { share, op, access: func.access(op).expect("it is an access").clone(), address, mask };
         let operands: SmallVec<[Id; 3]> = stored.into_iter().chain([address]).chain(mask).collect();
         require(!is_store || !self.kernel[address].is_uniform, "it stores to one address in every iteration")?;
         let id =

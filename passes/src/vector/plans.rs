@@ -77,7 +77,10 @@ impl Vectorizer {
         let work = |block| {
             func.ops(block)
                 .filter(|&op| func.opcode(op) != Opcode::PtrAdd)
-                .map(|op| Work::of(&func, op, target))
+                .map(|op| match func.opcode(op) {
+                    Opcode::MaskedStore => self.conditional_store(Work::of(&func, op, target), stage.lanes, target),
+                    _ => Work::of(&func, op, target),
+                })
                 .sum::<Work>()
         };
         let carried = layout.back.into_iter().flat_map(|back| func.phis(layout.body).map(move |phi| (phi, back)));
@@ -87,6 +90,15 @@ impl Vectorizer {
             step: work(layout.body),
             latency: recurrence(&func, &[layout.body], carried, target.costs()),
         }
+    }
+
+    /// The expected work of a masked store, which the back end jumps over if no lane is on.
+    fn conditional_store(&self, storing: Work, lanes: u32, target: &Target) -> Work {
+        let masked = self.kernel.accesses().filter(|&(id, memory)| self.kernel[id].is_store() && memory.mask.is_some());
+        let share = masked.map(|(_, memory)| memory.share).fold(0.0, f64::max);
+        let skipped = (1.0 - share).powi(lanes as i32);
+        let missing = Work::serial(target.costs().branch_miss) * skipped.min(1.0 - skipped);
+        storing * (1.0 - skipped) + missing + Work::plain(3.0)
     }
 
     /// The size of the smallest data in the loop.
@@ -105,7 +117,9 @@ impl Vectorizer {
             u64::from(lanes)
                 <= self.safety.max_lanes.min(model.max_bodies.checked_next_power_of_two().unwrap_or(u64::MAX))
         };
-        (1..=most.ilog2()).map(|power| 1 << power).filter(is_legal).collect()
+        // Fewer than four bytes reach a vector register only by way of a general one.
+        let is_worthwhile = |&lanes: &u32| lanes * self.narrowest_bits >= 32 || model.cx.is_forced();
+        (1..=most.ilog2()).map(|power| 1 << power).filter(is_legal).filter(is_worthwhile).collect()
     }
 
     /// Whether a step of this form and width is possible, and has a chance to pay.

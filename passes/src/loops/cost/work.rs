@@ -40,7 +40,7 @@ impl Work {
         Self { vector_ops: ops, ..Self::plain(ops) }
     }
 
-    fn serial(cycles: f64) -> Self {
+    pub(crate) fn serial(cycles: f64) -> Self {
         Self { serial: cycles, ..Self::plain(1.0) }
     }
 

@@ -1,28 +1,45 @@
-//! Masked loads of lanes that no instruction masks.
+//! Branches that make masked accesses cheap.
 //!
-//! Memory is readable a page at a time. So if some lane is on, and the vector lies within one page, all of it can be
-//! loaded and the other lanes cleared. Otherwise the lanes that are on are first copied to the frame, one by one.
+//! A masked store is slow on AMD's cores, so one whose lanes are all off is jumped over.
+//!
+//! No instruction loads masked bytes or 16-bit lanes. But memory is readable a page at a time, so if some lane is on,
+//! and the vector lies within one page, all of it can be loaded and the other lanes cleared. Otherwise the lanes that
+//! are on are first copied to the frame, one by one.
 
-use hopt_ir::{Access, Builder, Edge, Function, IntPredicate, Level, Op, Opcode, Type, Value};
+use hopt_ir::{Access, Attr, Builder, Edge, Function, IntPredicate, Level, Op, Opcode, Type, Value};
 
 const PAGE_BYTES: i64 = 4096;
 
-/// Expands every such load of `func`.
+/// Expands every such access of `func`.
 pub(super) fn expand_all(func: &mut Function, level: Level) {
     let is_due = |&op: &Op| {
-        func.opcode(op) == Opcode::MaskedLoad && {
-            let ty = func.ty(func.result(op));
-            let has_instruction = level >= Level::V3 && ty.element_bits() >= 32;
-            let is_plain = matches!(ty.element_bits(), 8 | 16 | 32 | 64) && ty.lanes().is_power_of_two();
-            !has_instruction && is_plain && (4..=64).contains(&ty.lanes())
-        }
+        func.opcode(op) == Opcode::MaskedStore
+            || func.opcode(op) == Opcode::MaskedLoad && {
+                let ty = func.ty(func.result(op));
+                let has_instruction = level >= Level::V3 && ty.element_bits() >= 32;
+                let is_plain = matches!(ty.element_bits(), 8 | 16 | 32 | 64) && ty.lanes().is_power_of_two();
+                !has_instruction && is_plain && (4..=64).contains(&ty.lanes())
+            }
     };
     // Last first, so that splitting a block moves no operation twice.
-    let loads: Vec<Op> = func.all_ops().into_iter().rev().filter(is_due).collect();
-    loads.into_iter().for_each(|op| expand(func, op));
+    let accesses: Vec<Op> = func.all_ops().into_iter().rev().filter(is_due).collect();
+    for op in accesses {
+        if func.opcode(op) == Opcode::MaskedStore { skip_if_empty(func, op) } else { load_within_page(func, op) }
+    }
 }
 
-fn expand(func: &mut Function, op: Op) {
+fn skip_if_empty(func: &mut Function, op: Op) {
+    let (mask, before, loc) = (func.operand(op, 2), func.block_of(op), func.loc(op));
+    let after = func.split_block_before(func.next_op(op).expect("a store is no terminator"));
+    let storing = func.split_block_before(op);
+    let b = &mut Builder::at_end(func, before).located(loc);
+    let is_any_on = b.value(Opcode::Reduce, Attr::Reduction(Opcode::Or), &[mask], Type::I1);
+    b.branch(is_any_on, storing, after);
+    b.switch_to(storing);
+    b.jump(after, &[]);
+}
+
+fn load_within_page(func: &mut Function, op: Op) {
     let ([address, mask], ty, before) = (func.operand_array(op), func.ty(func.result(op)), func.block_of(op));
     let (bytes, loc) = (ty.bytes() as i64, func.loc(op));
     let after = func.split_block_before(op);
