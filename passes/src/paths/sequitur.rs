@@ -99,7 +99,10 @@ impl Sequitur {
     fn check(&mut self, place: Place) {
         let Some(pair) = self.pair(place) else { return };
         let other = match self.pairs.entry(pair) {
-            Entry::Vacant(vacant) => return drop(vacant.insert(place)),
+            Entry::Vacant(vacant) => {
+                vacant.insert(place);
+                return;
+            }
             Entry::Occupied(known) => *known.get(),
         };
         if [self.previous(place), place, self.next(place)].contains(&other) {
