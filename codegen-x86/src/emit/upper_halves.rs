@@ -44,6 +44,13 @@ impl UpperHalves {
                 }
             }
         }
+        // The block on a vector loop's back edge is no place to clear them, though nothing wide may pass through it.
+        for (block, data) in body.blocks.iter().enumerate() {
+            if let ([before], [after]) = (&data.predecessors[..], &data.successors[..]) {
+                let has_call = || body.insts_of(block).iter().any(|inst| matches!(inst.kind, Kind::Call(_)));
+                live[block] |= before == after && live[before.index()] && !has_call();
+            }
+        }
         let mut this = Self { live, dirty, clears };
         this.spread(body);
         this.clear_early(body);

@@ -26,9 +26,12 @@ pub(crate) fn legalize(mut func: Function, target: &Target) -> Result<Function, 
     if func.has_regions() {
         return Err(Diagnostic::new(format!("`{}` still has regions: run `lower-regions`", func.name()), None));
     }
-    expand_operations(&mut func, target);
-    if has_type(&func, |ty| ty.is_vector()) {
+    let has_vectors = |func: &Function| has_type(func, |ty| ty.is_vector());
+    if has_vectors(&func) {
         masked::expand_all(&mut func, target.level);
+    }
+    expand_operations(&mut func, target);
+    if has_vectors(&func) {
         vector::lower(&mut func, target)?;
         expand_operations(&mut func, target);
     }

@@ -9,9 +9,12 @@ use crate::analysis::scev::Expander;
 use crate::loops::counted::{Bypass, advanced};
 use crate::loops::guard::Predicate;
 use crate::loops::site::Site;
-use crate::loops::trips::{ExitOdds, weigh_open_branch};
+use crate::loops::trips::{ExitOdds, guess, weigh_open_branch};
 use hopt_ir::profile::{ExitTest, Histogram};
 use hopt_ir::{Builder, CloneMap, Function, InsertPoint, IntPredicate, LoopHints, Type, Value};
+
+/// The least share of the entries that a plan is taken to get.
+const UNSEEN_ODDS: f64 = 1.0 / 64.0;
 
 impl Vectorizer {
     /// What must hold on entry for `plan` to be right, besides the preconditions of the count.
@@ -37,7 +40,10 @@ impl Vectorizer {
         let measured = func.loop_attrs(site.header).and_then(|attrs| attrs.trips.clone());
         let all = measured.clone().unwrap_or_else(|| site.trips(func).histogram).bodies(ExitTest::Bottom);
         let expected = site.trips(func).histogram.bodies(ExitTest::Bottom);
-        let bypass = Bypass::open(func, site, counted, window, checks, expected.share(window.0..=window.1));
+        let share = expected.share(window.0..=window.1);
+        // Code for counts that training never saw is there for another input, and is laid out for the usual ones.
+        let expected = if share > 0.0 { expected } else { guess(u64::MAX).bodies(ExitTest::Bottom) };
+        let bypass = Bypass::open(func, site, counted, window, checks, share.max(UNSEEN_ODDS));
 
         let mut expander = Expander::new(func, InsertPoint::End(bypass.start));
         let streams = self.kernel.streams.iter().map(|stream| {
