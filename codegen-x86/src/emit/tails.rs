@@ -22,10 +22,17 @@ pub(super) fn copy_tails(chunks: &mut Vec<Chunk>, order: &[usize], cx: Context) 
     let mut longer = Vec::with_capacity(order.len());
     for (position, &from) in order.iter().enumerate() {
         longer.push(from);
-        let (Exit::Jump, &[(to, frequency)]) = (chunks[from].exit, &chunks[from].successors[..]) else { continue };
-        if positions[to] == position + 1 {
-            continue;
-        }
+        let (to, frequency) = match (chunks[from].exit, &chunks[from].successors[..]) {
+(Exit::Jump, &[only]) => only,
+// A fallback lies out of the way, and would otherwise end with a jump back.
+(Exit::Branch(_), &[first, second]) if chunks[from].is_fallback => {
+if chunks[first.0].exit == Exit::Leave { first } else { second }
+}
+_ => continue,
+};
+if chunks[from].successors.iter().any(|edge| positions[edge.0] == position + 1) {
+continue;
+}
         let Some(tail) = tail(chunks, &order[positions[to]..], from, cx) else { continue };
         let (mut last, share) =
             (from, if frequency < chunks[to].frequency { frequency / chunks[to].frequency } else { 1.0 });
@@ -55,7 +62,7 @@ fn tail<'r>(chunks: &[Chunk], run: &'r [usize], from: usize, cx: Context) -> Opt
         bytes += chunk.bytes.len() + if matches!(chunk.exit, Exit::Branch(_)) { BRANCH_BYTES } else { 0 };
         let falls = |edge: &(usize, f64)| run.get(position + 1) == Some(&edge.0) && 2.0 * edge.1 >= chunk.frequency;
         let limit = match chunk.exit {
-            Exit::Leave if pays && frequency >= COMMON_EXIT => MAX_RETURN,
+            Exit::Leave if pays && (frequency >= COMMON_EXIT || chunks[from].is_fallback) => MAX_RETURN,
             Exit::Leave => 2,
             _ if !pays || bytes > MAX_DISPATCH || position > MAX_DISPATCH => return None,
             Exit::Table => MAX_DISPATCH,
