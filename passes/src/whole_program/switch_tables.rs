@@ -147,6 +147,12 @@ impl Tables<'_> {
                 .extend(func.as_address(value).map(|(symbol, addend)| Relocation::new(offset, symbol.clone(), addend)));
             data.bytes.extend(&number.to_le_bytes()[..ty.bytes() as usize]);
         }
+        // These addresses now come from memory.
+        for (name, _) in column.iter().filter_map(|&value| func.as_address(value)) {
+            if let Some(SymbolKind::Variable(variable)) = self.symbols.get_mut(name).map(|symbol| &mut symbol.kind) {
+                variable.unaliased = false;
+            }
+        }
         let mut variable = Variable::zeroed(data.bytes.len() as u64);
         (variable.constant, variable.initializer) = (true, Some(data));
         let name = loop {

@@ -120,9 +120,13 @@ impl<'s> Aliases<'s> {
         self.enclosing_extent(func, pointer, size).is_some()
     }
 
-    /// Whether a store of `size` bytes at `pointer` cannot trap. Another thread may see it unless it is private.
+    /// Whether a store of `size` bytes at `pointer` cannot trap or change another object. Another thread may see
+    /// it unless it is private.
     pub(crate) fn is_writable(&self, func: &Function, pointer: Value, size: u64) -> bool {
+        // Outside its lifetime, a slot's memory may belong to another.
+        let has_lifetime = |slot| func.users(slot).any(|user| func.opcode(user) == Opcode::LifetimeStart);
         self.enclosing_extent(func, pointer, size).is_some_and(|extent| extent.writable)
+            && !matches!(Address::new(func, self.symbols, pointer).root, Root::Value(slot) if has_lifetime(slot))
     }
 
     /// Whether `pointer` points into objects that no other thread can reach while the function runs.

@@ -129,8 +129,9 @@ impl Replay {
     }
 }
 
+/// A pointer that came back from memory would be taken not to lead to a variable whose address is never stored.
 fn is_tabled(ty: Type) -> bool {
-    !ty.is_vector() && matches!(ty.bits(), 8 | 16 | 32 | 64)
+    !ty.is_vector() && !ty.is_ptr() && matches!(ty.bits(), 8 | 16 | 32 | 64)
 }
 
 /// The checks under which no store of an iteration changes what a load of the same iteration reads.

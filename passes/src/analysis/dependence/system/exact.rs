@@ -35,7 +35,7 @@ impl Solver {
         let allowed = self.steps_left.get().min(MAX_STEPS);
         let mut steps = allowed;
         let rows = system.0.into_iter().map(Linear::tightened).collect();
-        let is_empty = System(rows).is_empty_within(&mut steps);
+        let is_empty = System(rows).proves_empty_within(&mut steps);
         self.charge(allowed - steps);
         is_empty
     }
@@ -48,7 +48,7 @@ impl Solver {
 
 impl System {
     /// Each call of itself has a variable or an inequality less, which bounds the recursion.
-    fn is_empty_within(mut self, steps: &mut u64) -> bool {
+    fn proves_empty_within(mut self, steps: &mut u64) -> bool {
         loop {
             let Some(left) = steps.checked_sub(1) else { return false };
             *steps = left;
@@ -72,8 +72,8 @@ impl System {
             let (mut real, mut dark) = (self.clone(), self.clone());
             real.eliminate(variable);
             dark.cast_shadow(variable, |below, above| i128::from(below - 1) * i128::from(above - 1));
-            return real.is_empty_within(steps)
-                || (dark.is_empty_within(steps) && self.has_empty_splinters(variable, largest(-1).into(), steps));
+            return real.proves_empty_within(steps)
+                || (dark.proves_empty_within(steps) && self.has_empty_splinters(variable, largest(-1).into(), steps));
         }
     }
 
@@ -112,7 +112,7 @@ impl System {
         self.0.iter().filter(|row| row.coefficient(variable) > 0).all(|lower| {
             let below = i128::from(lower.coefficient(variable));
             (0..=(above * below - above - below).div_euclid(above))
-                .all(|gap| self.with(lower, Some(gap), Some(gap)).is_empty_within(steps))
+                .all(|gap| self.with(lower, Some(gap), Some(gap)).proves_empty_within(steps))
         })
     }
 }
