@@ -319,6 +319,8 @@ pub(crate) struct BlockData {
     pub(crate) is_rare: bool,
     /// Whether it is in a loop that must be fast on inputs unlike those of training.
     pub(crate) is_fallback: bool,
+    /// Whether it is in a loop whose frequency is a guess, and may be far too low.
+    pub(crate) may_be_hot: bool,
 }
 
 /// What a function asks of its frame, besides spill slots and saved registers.

@@ -4,9 +4,10 @@
 //! all others have had their turn and is [split](super::split). What no piece covers is in the bundle's spill slot.
 
 use super::SAVE_COST;
-use super::lifetimes::{Lifetimes, Partner, Point, REGISTERS, Range, Register, clip};
+use super::lifetimes::{Lifetimes, Partner, Point, REGISTERS, Range, Register, Use, before, clip};
 use super::occupancy::Occupancy;
 use super::region::Search;
+use super::split::MAX_GENERATIONS;
 use crate::abi::CALL_CLOBBERS;
 use crate::isa::RBP;
 use crate::mir::Body;
@@ -21,6 +22,7 @@ const VECTORS: [Register; 16] = [16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27,
 /// The ranges and spans that may be looked at, for each instruction and at least.
 const STEPS_PER_INST: usize = 1500;
 const MIN_STEPS: usize = 1_000_000;
+const POINTS_PER_STEP: usize = 256;
 /// The most pieces that one evicts, and that move aside to save a copy.
 const MAX_EVICTED: usize = 16;
 const MAX_MOVED_ASIDE: usize = 3;
@@ -55,9 +57,11 @@ pub(super) struct Assignment<'a> {
     /// The latest piece that held each use.
     at_use: Vec<u32>,
     /// The register that each bundle had last.
-    last: Vec<Option<Register>>,
+    pub(super) last: Vec<Option<Register>>,
     /// The registers that cost nothing more to use.
     paid_for: u32,
+    /// The loads and stores that were accepted to save no more registers, since the last one was.
+    pub(super) gone_without: f32,
     queue: BinaryHeap<(bool, u32, Reverse<u32>)>,
 }
 
@@ -72,6 +76,7 @@ pub(super) fn assign<'a>(body: &'a Body, lifetimes: &'a Lifetimes) -> Option<Ass
         at_use: vec![u32::MAX; lifetimes.uses.len()],
         last: vec![None; lifetimes.bundles.len()],
         paid_for: CALL_CLOBBERS,
+        gone_without: 0.0,
         queue: BinaryHeap::new(),
     };
     for (bundle, data) in lifetimes.bundles.iter().enumerate().filter(|(_, data)| !data.ranges.is_empty()) {
@@ -149,9 +154,17 @@ impl Assignment<'_> {
         registers.iter().copied().filter(move |&register| Some(register) != frame_pointer)
     }
 
-    /// What it costs to start using `register`.
-    pub(super) fn opening_cost(&self, register: Register) -> f32 {
-        if self.paid_for >> register & 1 != 0 { 0.0 } else { SAVE_COST as f32 * OPENER_SHARE }
+    fn is_paid_for(&self, register: Register) -> bool {
+        self.paid_for >> register & 1 != 0
+    }
+
+    /// What `piece` must gain to start using `register`. What others have lost by going without counts toward that.
+    pub(super) fn opening_cost(&self, piece: usize, register: Register) -> f32 {
+        let may_be_hot = |used: &Use| self.body.blocks[self.lifetimes.block_at(used.range.from)].may_be_hot;
+        if self.is_paid_for(register) || self.lifetimes.uses_of(&self.pieces[piece].uses).any(may_be_hot) {
+            return 0.0;
+        }
+        (SAVE_COST as f32 - self.gone_without).clamp(0.0, SAVE_COST as f32 * OPENER_SHARE)
     }
 
     /// The pieces that keep `piece` out of `register`, if there are at most `limit` and all are `movable`.
@@ -202,7 +215,9 @@ impl Assignment<'_> {
         data.register = Some(register);
         data.ranges.iter().for_each(|&range| self.occupancy.insert(range, register, piece));
         self.last[data.bundle] = Some(register);
-        self.paid_for |= 1 << register;
+        if !self.is_paid_for(register) {
+            (self.paid_for, self.gone_without) = (self.paid_for | 1 << register, 0.0);
+        }
     }
 
     fn vacate(&mut self, piece: usize) {
@@ -216,7 +231,7 @@ impl Assignment<'_> {
     fn preferences(&self, piece: usize) -> SmallVec<[Register; 16]> {
         let (hints, last) = (self.hints(piece), self.last[self.pieces[piece].bundle]);
         let key = |(position, register): (u64, Register)| {
-            u64::from(self.paid_for >> register & 1 == 0) << 63
+            u64::from(!self.is_paid_for(register)) << 63
                 | u64::from(!hints[usize::from(register)].to_bits()) << 17
                 | u64::from(Some(register) != last) << 16
                 | position << 8
@@ -230,9 +245,10 @@ impl Assignment<'_> {
     fn place(&mut self, piece: usize) -> Option<()> {
         let registers = self.preferences(piece);
         let weight = self.pieces[piece].weight;
-        self.search.steps += registers.len() * self.pieces[piece].ranges.len();
+        let ranges = &self.pieces[piece].ranges;
+        self.search.steps += registers.len() * (ranges.len() + length(ranges) as usize / POINTS_PER_STEP);
         if let Some(&register) = registers.iter().find(|&&register| self.is_free(piece, register)) {
-            let cost = self.opening_cost(register);
+            let cost = self.opening_cost(piece, register);
             if cost == 0.0 || weight.is_infinite() || !self.split_for_less(piece, cost) {
                 self.occupy(piece, register);
             }
@@ -254,11 +270,39 @@ impl Assignment<'_> {
         } else if weight.is_infinite() {
             return None;
         } else if std::mem::replace(&mut self.pieces[piece].has_waited, true) {
-            self.split(piece);
+            if !self.make_room(piece) {
+                self.split(piece);
+            }
         } else {
             self.enqueue(piece);
         }
         Some(())
+    }
+
+    /// Gives `piece`, if it lies within one block, the register of a piece that only passes through. That one may be worth
+    /// more as a whole, but loses little by being split around the block.
+    fn make_room(&mut self, piece: usize) -> bool {
+        let (data, lifetimes) = (&self.pieces[piece], self.lifetimes);
+        let insts = &self.body.blocks[lifetimes.block_at(data.ranges[0].from)].insts;
+        let (start, end) = (before(insts.start), before(insts.end));
+        let is_local = data.ranges[data.ranges.len() - 1].to <= end && data.uses.len() > 1;
+        if !is_local || lifetimes.bundles[data.bundle].repeatable.is_some() {
+            return false;
+        }
+        let passes = |other: &Piece| {
+            let at = |id: &u32| lifetimes.uses[*id as usize].range.from;
+            let next_use = other.uses.get(other.uses.partition_point(|id| at(id) < start));
+            other.generation < MAX_GENERATIONS && next_use.is_none_or(|id| at(id) >= end)
+        };
+        let choices = self
+            .candidates(piece)
+            .filter_map(|register| Some((register, *self.obstacles(piece, register, 1, passes)?.first()?)));
+        let lightest = choices.min_by(|a, b| self.pieces[a.1].weight.total_cmp(&self.pieces[b.1].weight));
+        let Some((register, victim)) = lightest else { return false };
+        self.vacate(victim);
+        self.occupy(piece, register);
+        self.split(victim);
+        true
     }
 
     /// Moves `piece` to a register that saves copies, if the pieces there lose less by moving to free ones.
@@ -283,7 +327,7 @@ impl Assignment<'_> {
             for &other in &others {
                 self.vacate(other);
                 let is_open =
-                    |&next: &Register| next != register && self.opening_cost(next) == 0.0 && self.is_free(other, next);
+                    |&next: &Register| next != register && self.is_paid_for(next) && self.is_free(other, next);
                 let next = self.preferences(other).into_iter().find(is_open).unwrap_or(register);
                 let theirs = self.hints(other);
                 gain += theirs[usize::from(next)] - theirs[usize::from(register)];

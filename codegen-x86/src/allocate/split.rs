@@ -12,7 +12,7 @@ use crate::isa::RAX;
 use smallvec::SmallVec;
 
 /// How often the parts of a bundle are split by region again.
-const MAX_GENERATIONS: u8 = 5;
+pub(super) const MAX_GENERATIONS: u8 = 5;
 /// The spans to look at for one piece before no more registers are tried: while it has no region, and once it has.
 const PATIENCE: [usize; 2] = [4000, 2000];
 /// Another register must bring the cost below this share, which ends most searches early.
@@ -31,14 +31,16 @@ impl<'a> Assignment<'a> {
     pub(super) fn split_for_less(&mut self, piece: usize, limit: f32) -> bool {
         let mut outline = Outline::new(self.body, self.lifetimes, &self.pieces[piece]);
         if let Some(region) = self.best_region(piece, &mut outline, Some(limit)) {
+            self.gone_without += region.cost;
             self.split_region(piece, &outline, region);
             return true;
         }
-        let is_cheap = outline.uses.iter().map(Use::spill_cost).sum::<f32>() < limit;
-        if is_cheap {
+        let cost: f32 = outline.uses.iter().map(Use::spill_cost).sum();
+        if cost < limit {
+            self.gone_without += cost;
             self.split_blocks(piece, &outline);
         }
-        is_cheap
+        cost < limit
     }
 
     /// The cheapest region, if any is better than none and within the `limit`.
@@ -52,18 +54,20 @@ impl<'a> Assignment<'a> {
         let rank = |cost: f32, register: Register| cost - hints[usize::from(register)].min(cost) * HINT_WORTH;
         let mut hopefuls = SmallVec::<[(f32, Register); 16]>::new();
         for register in self.candidates(piece) {
-            let price = self.opening_cost(register);
+            let price = self.opening_cost(piece, register);
             let problem = Problem { search: &mut self.search, outline, occupancy: &self.occupancy, register };
             let bound = (price < limit).then(|| problem.bound()).flatten().map(|bound| bound + price);
             hopefuls.extend(bound.filter(|&bound| bound < limit).map(|bound| (rank(bound, register), register)));
         }
-        hopefuls.sort_by(|a, b| a.0.total_cmp(&b.0));
+        // The register that it has just lost is likely to be free for most of it.
+        let is_other = |register| Some(register) != self.last[self.pieces[piece].bundle];
+        hopefuls.sort_by(|a, b| is_other(a.1).cmp(&is_other(b.1)).then(a.0.total_cmp(&b.0)));
         let (mut best, mut best_rank, start) = (None, f32::INFINITY, self.search.steps);
         for (bound, register) in hopefuls {
             if bound >= best_rank || self.search.steps - start > PATIENCE[usize::from(best.is_some())] {
                 break;
             }
-            let (hint, price) = (hints[usize::from(register)], self.opening_cost(register));
+            let (hint, price) = (hints[usize::from(register)], self.opening_cost(piece, register));
             let problem = Problem { search: &mut self.search, outline, occupancy: &self.occupancy, register };
             let to_beat = (best_rank + hint * HINT_WORTH).min(best_rank / (1.0 - HINT_WORTH)) * REAL_GAIN;
             if let Some(region) = problem.solve(price, to_beat.min(limit)) {

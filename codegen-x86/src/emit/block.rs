@@ -50,7 +50,8 @@ pub(super) fn encode_blocks(
         }
         let items: SmallVec<[_; 32]> =
             allocation.output.block_insts_and_edits(body, regalloc2::Block::new(block)).collect();
-        let mut rest = &items[..];
+        // The register and the slot of a store that has just been made.
+        let (mut rest, mut stored) = (&items[..], None);
         while let [item, ..] = rest {
             if let Some([first, second]) = as_swap(rest, allocation.cycle_slot) {
                 encoder.write(Encoded::new(
@@ -58,13 +59,21 @@ pub(super) fn encode_blocks(
                     number(first),
                     Place::Register(number(second)),
                 ));
-                rest = &rest[3..];
+                (rest, stored) = (&rest[3..], None);
                 continue;
             }
             match *item {
                 InstOrEdit::Inst(inst) => encoder.inst(&body.insts[inst.index()], allocation.output.inst_allocs(inst)),
-                InstOrEdit::Edit(&Edit::Move { from, to }) => encoder.copy(from, to),
+                InstOrEdit::Edit(&Edit::Move { from, to }) => match stored {
+                    Some((register, slot)) if slot == from && register == to => {}
+                    Some((register, slot)) if slot == from => encoder.copy(register, to),
+                    _ => encoder.copy(from, to),
+                },
             }
+            stored = match *item {
+                InstOrEdit::Edit(&Edit::Move { from, to }) if to.is_stack() => Some((from, to)),
+                _ => None,
+            };
             rest = &rest[1..];
         }
         if upper.clears[block][1] {

@@ -1,7 +1,8 @@
 //! The stack frame.
 //!
 //! From the top down it holds the return address, the saved registers, the variables, the spill slots and the
-//! arguments of calls. A small frame of a function that makes no calls lies in the red zone.
+//! arguments of calls. A small frame of a function that makes no calls lies in the red zone. With a frame pointer
+//! the spill slots come before the variables, so that either way short offsets reach them.
 
 use crate::abi::CALLEE_SAVED;
 use crate::allocate::Allocation;
@@ -54,12 +55,17 @@ impl Frame {
         let pushed = 8 + 8 * saved.len() as u32;
         let below =
             |above: u32, bytes: u32, align| if bytes == 0 { above } else { (above + bytes).next_multiple_of(align) };
-        let locals_below = below(pushed, needs.local_bytes, 16);
-        let spills_below = below(locals_below, spill_bytes as u32, body.vector_bytes.min(16).into());
+        let locals = |above| below(above, needs.local_bytes, 16);
+        let spills = |above| below(above, spill_bytes as u32, body.vector_bytes.min(16).into());
+        let (locals_below, spills_below) = match needs.frame_pointer {
+            true => (locals(spills(pushed)), spills(pushed)),
+            false => (locals(pushed), spills(locals(pushed))),
+        };
+        let bottom = locals_below.max(spills_below);
         let adjustment = match uses_stack || needs.frame_pointer {
-            true => (spills_below + needs.outgoing_bytes).next_multiple_of(16) - pushed,
-            false if spills_below - pushed <= RED_ZONE => 0,
-            false => spills_below - pushed,
+            true => (bottom + needs.outgoing_bytes).next_multiple_of(16) - pushed,
+            false if bottom - pushed <= RED_ZONE => 0,
+            false => bottom - pushed,
         };
         Ok(Self {
             saved,

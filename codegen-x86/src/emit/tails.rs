@@ -17,6 +17,8 @@ const BRANCH_BYTES: usize = 4;
 
 /// Returns `order` with the copies in it. Some chunks may no longer be reached.
 pub(super) fn copy_tails(chunks: &mut Vec<Chunk>, order: &[usize], cx: Context) -> Vec<usize> {
+    // A table keeps its targets reachable by itself.
+    chunks.iter_mut().filter(|chunk| chunk.exit == Exit::Table).for_each(|chunk| chunk.successors = Default::default());
     let mut positions = vec![0; chunks.len()];
     order.iter().enumerate().for_each(|(position, &chunk)| positions[chunk] = position);
     let mut longer = Vec::with_capacity(order.len());
@@ -38,10 +40,6 @@ continue;
             (from, if frequency < chunks[to].frequency { frequency / chunks[to].frequency } else { 1.0 });
         for &original in tail {
             let (mut copy, index) = (Chunk { is_cold: chunks[from].is_cold, ..chunks[original].clone() }, chunks.len());
-            // A table keeps its targets reachable by itself.
-            if copy.exit == Exit::Table {
-                copy.successors = Default::default();
-            }
             copy.scale(share);
             chunks[original].scale(1.0 - share);
             chunks[last].successors.iter_mut().filter(|edge| edge.0 == original).for_each(|edge| edge.0 = index);

@@ -89,9 +89,9 @@ impl UpperHalves {
         };
         let early = cost(&|block| live[block] && jumps_out(block) || is_entered(block));
         if 2.0 * early < cost(&|block| self.dirty[block] && leaves(block)) {
-            for block in 0..blocks.len() {
-                self.clears[block] = [is_entered(block), live[block] && jumps_out(block)];
-                self.dirty[block] = live[block] && follows(block);
+            for (block, &is_live) in live.iter().enumerate() {
+                self.clears[block] = [is_entered(block), is_live && jumps_out(block)];
+                self.dirty[block] = is_live && follows(block);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Changes to the shape of the control flow.
 
+use hopt_ir::analysis::Loops;
 use hopt_ir::{Block, Builder, Edge, Function, InsertPoint, IntPredicate, Op, Opcode, Value};
 use smallvec::SmallVec;
 
@@ -103,6 +104,39 @@ fn as_connective(func: &Function, op: Op) -> Option<(Value, Value, usize)> {
         (Opcode::Select, &[first, one, second]) if func.as_bits(one) == Some(1) => Some((first, second, 0)),
         (Opcode::Select, &[first, second, zero]) if func.as_bits(zero) == Some(0) => Some((first, second, 1)),
         _ => None,
+    }
+}
+
+/// Guesses that a branch avoids a call that only one of its arms makes, where nothing better is known.
+pub(super) fn doubt_calls(func: &mut Function, loops: &Loops) {
+    for block in func.blocks().collect::<Vec<_>>() {
+        let branch = func.terminator(block);
+        if func.opcode(branch) != Opcode::Branch {
+            continue;
+        }
+        let edges = [0, 1].map(|index| Edge { op: branch, index });
+        let is_plain = |&edge: &Edge| {
+            let ends = func.opcode(func.terminator(func.target(edge)));
+            func.weight(edge).is_none()
+                && loops.loop_of(func.target(edge)) == loops.loop_of(block)
+                && !matches!(ends, Opcode::Unreachable | Opcode::Trap)
+        };
+        // A pointer is seldom null, whatever is done with it.
+        let tests_number = func.as_icmp(func.operand(branch, 0)).is_some_and(|(_, left, _)| func.ty(left).is_int());
+        if !tests_number || !edges.iter().all(is_plain) {
+            continue;
+        }
+        let calls = edges.map(|edge| func.target(edge)).map(|arm| {
+            func.predecessors(arm).len() == 1
+                && func.opcode(func.terminator(arm)) == Opcode::Jump
+                && func.ops(arm).any(|op| func.opcode(op) == Opcode::Call)
+        });
+        if calls[0] != calls[1] {
+            edges
+                .into_iter()
+                .zip(calls)
+                .for_each(|(edge, calls)| func.set_weight(edge, Some(if calls { 1 } else { 2 })));
+        }
     }
 }
 

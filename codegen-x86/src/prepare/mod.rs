@@ -6,6 +6,7 @@
 mod branches;
 mod dispatch;
 mod division;
+mod fields;
 mod library;
 mod memory;
 mod schedule;
@@ -56,6 +57,7 @@ pub(crate) fn prepare(func: &mut Function, cx: Context) -> Shape {
                 division::rewrite(func, op, prefers_size(func, op))
             }
             Opcode::MemCpy | Opcode::MemMove | Opcode::MemSet => memory::expand(func, op, cx.options.target.level),
+            Opcode::And => _ = fields::skip_other_parts(func, op),
             Opcode::Mul => memory::split_factor(func, op),
             Opcode::PtrAdd => memory::reduce_scale(func, op),
             Opcode::Alloca => memory::align_by_hand(func, op),
@@ -80,6 +82,9 @@ pub(crate) fn prepare(func: &mut Function, cx: Context) -> Shape {
 
     let dominators = Dominators::new(func);
     let loops = Loops::new(func, &dominators);
+    if cx.options.optimize && !cx.is_trained {
+        branches::doubt_calls(func, &loops);
+    }
     let frequencies = Frequencies::new(func, &dominators, &loops);
     if cx.options.optimize {
         schedule::sink_into_edges(func, &loops, &frequencies);

@@ -250,6 +250,7 @@ impl<'a> Selector<'a> {
         data.frequency = frequencies.block(block);
         data.is_cold = frequencies.is_cold(block);
         data.is_rare = data.is_cold || data.frequency < RARE * around;
+        data.may_be_hot = !self.cx.is_trained && !data.is_rare && loops.loop_of(block).is_some();
         data.is_fallback =
             self.cx.is_trained && loops.loop_of(block).is_some_and(|lp| heads_fallback(func, loops.header(lp)));
     }
