@@ -24,17 +24,18 @@ pub(super) fn copy_tails(chunks: &mut Vec<Chunk>, order: &[usize], cx: Context) 
     let mut longer = Vec::with_capacity(order.len());
     for (position, &from) in order.iter().enumerate() {
         longer.push(from);
-        let (to, frequency) = match (chunks[from].exit, &chunks[from].successors[..]) {
-(Exit::Jump, &[only]) => only,
-// A fallback lies out of the way, and would otherwise end with a jump back.
-(Exit::Branch(_), &[first, second]) if chunks[from].is_fallback => {
-if chunks[first.0].exit == Exit::Leave { first } else { second }
-}
-_ => continue,
-};
-if chunks[from].successors.iter().any(|edge| positions[edge.0] == position + 1) {
-continue;
-}
+        let (to, frequency) =
+            match (chunks[from].exit, &chunks[from].successors[..]) {
+                (Exit::Jump, &[only]) => only,
+                // A fallback lies out of the way, and would otherwise end with a jump back.
+                (Exit::Branch(_), &[first, second]) if chunks[from].is_fallback => {
+                    if chunks[first.0].exit == Exit::Leave { first } else { second }
+                }
+                _ => continue,
+            };
+        if chunks[from].successors.iter().any(|edge| positions[edge.0] == position + 1) {
+            continue;
+        }
         let Some(tail) = tail(chunks, &order[positions[to]..], from, cx) else { continue };
         let (mut last, share) =
             (from, if frequency < chunks[to].frequency { frequency / chunks[to].frequency } else { 1.0 });
