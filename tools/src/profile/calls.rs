@@ -71,10 +71,12 @@ impl<'p> CallGraph<'p> {
             members.sort_unstable();
             let cycle = graph.add_up(profile, members, &call_costs);
             cycle.members.iter().for_each(|&member| call_costs[member] = Some(cycle.total / cycle.calls.max(1) as f64));
-            if cycle.members.len() > 1 {
-                cycle.members.iter().for_each(|&member| graph.nodes[member].cycle = Some(graph.cycles.len()));
-                graph.cycles.push(cycle);
-            }
+            graph.cycles.extend(Some(cycle).filter(|cycle| cycle.members.len() > 1));
+        }
+        graph.cycles.sort_by(|one, other| other.total.total_cmp(&one.total));
+        for (number, cycle) in graph.cycles.iter_mut().enumerate() {
+            cycle.members.sort_by(|&one, &other| graph.nodes[other].total.total_cmp(&graph.nodes[one].total));
+            cycle.members.iter().for_each(|&member| graph.nodes[member].cycle = Some(number));
         }
         let arcs: Vec<Arc> = graph.nodes.iter().flat_map(|node| &node.callees).copied().collect();
         arcs.into_iter().for_each(|arc| graph.nodes[arc.callee].callers.push(arc));

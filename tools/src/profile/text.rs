@@ -73,9 +73,10 @@ pub(super) fn place(function: &FunctionProfile, line: u32) -> String {
     if line == 0 { file } else { format!("{file}:{line}") }
 }
 
-/// A function's name and place.
+/// A function's name and place, without the directories that would crowd a table.
 pub(super) fn title(function: &FunctionProfile) -> String {
-    format!("{} ({})", printable(&function.name), place(function, function.line))
+    let place = place(function, function.line);
+    format!("{} ({})", printable(&function.name), place.rsplit('/').next().unwrap_or(&place))
 }
 
 /// The lines that `path` runs, as in `lines 4-6, 9, 4`, or its blocks if it has none.

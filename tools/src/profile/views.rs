@@ -29,7 +29,7 @@ pub fn to_flat(profile: &Profile, top: usize) -> String {
 /// If there are `names`, only the functions that have one of them are listed.
 pub fn to_graph(profile: &Profile, names: &[String], top: usize) -> String {
     let graph = CallGraph::new(profile);
-    let mut ranked = graph.ranked(|node| node.cycle.map_or(node.total, |cycle| graph.cycles[cycle].total));
+    let mut ranked = graph.ranked(|node| node.total);
     ranked.retain(|&number| names.is_empty() || names.iter().any(|name| *profile.functions[number].name == **name));
     let mut is_shown = vec![false; graph.cycles.len()];
     written(|text| {

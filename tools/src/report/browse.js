@@ -4,13 +4,15 @@
 const BATCH = 60;
 const PAGE = 10;
 
-const [table, scroller, search, detail, tabs, more] =
-  ["table", "scroller", "search", "detail", "tabs", "more"].map((id) => document.getElementById(id));
+const [table, scroller, search, detail, tabs, more] = ["table", "scroller", "search", "detail", "tabs", "more"].map(
+  (id) => document.getElementById(id),
+);
 const body = table.tBodies[0];
 let view = null;
 let listed = [];
 
-for (const [name, each] of Object.entries(views)) Object.assign(each, { name, order: each.columns[0], isReversed: false });
+for (const [name, each] of Object.entries(views))
+  Object.assign(each, { name, order: each.columns[0], isReversed: false });
 
 function matches(item, words) {
   item.words ??= `${item.func.name} ${place(item.func.file, item.line)} ${view.words(item)}`.toLowerCase();
@@ -30,8 +32,11 @@ function columnHead(column) {
     sortBy(column);
     table.querySelector("[aria-sort] button").focus();
   };
-  return html("th", { class: column.isName ? "name" : null, "aria-sort": column === view.order ? direction : null },
-    column.key ? html("button", { type: "button", click: sort }, column.name) : column.name);
+  return html(
+    "th",
+    { class: column.isName ? "name" : null, "aria-sort": column === view.order ? direction : null },
+    column.key ? html("button", { type: "button", click: sort }, column.name) : column.name,
+  );
 }
 
 function list() {
@@ -75,9 +80,16 @@ function followAddress() {
   view = Object.hasOwn(views, name) ? views[name] : data.loops.length > 0 ? views.loops : views.functions;
   const wanted = view.items[Number(id)];
   if (wanted) [view.chosen, search.value] = [wanted, ""];
-  tabs.replaceChildren(...Object.values(views).map((each) =>
-    html("a", { href: `#${each.name}`, "aria-current": each === view ? "page" : null },
-      `${each.title} `, html("span", { class: "hint" }, exact(each.items.length)))));
+  tabs.replaceChildren(
+    ...Object.values(views).map((each) =>
+      html(
+        "a",
+        { href: `#${each.name}`, "aria-current": each === view ? "page" : null },
+        `${each.title} `,
+        html("span", { class: "hint" }, exact(each.items.length)),
+      ),
+    ),
+  );
   list();
   choose(keepChoice(), true);
 }
@@ -112,7 +124,12 @@ function back() {
 }
 
 function command({ key, target }) {
-  const arrows = { ArrowDown: () => move(1), ArrowUp: () => move(-1), PageDown: () => move(PAGE), PageUp: () => move(-PAGE) };
+  const arrows = {
+    ArrowDown: () => move(1),
+    ArrowUp: () => move(-1),
+    PageDown: () => move(PAGE),
+    PageUp: () => move(-PAGE),
+  };
   if (key === "Escape") return back;
   if (target === search) return { ...arrows, Enter: () => choose(keepChoice(), true) }[key];
   const inList = { ...arrows, Home: () => move(-Infinity), End: () => move(Infinity) };

@@ -31,7 +31,7 @@ fn the_page_works_in_a_browser() {
 }
 
 fn loops_show_their_lines_and_remarks(browser: &mut Browser, remark: &str) {
-    assert_eq!(browser.texts("tbody .where"), ["shapes.c:14", "shapes.c:19"]);
+    assert_eq!(browser.texts(NAMES), ["row", "main"]);
     browser.click("tbody tr", "shapes.c:19");
     assert_eq!(browser.texts(LIT), ["19", "20"]);
     browser.click("tbody tr", "shapes.c:14");
