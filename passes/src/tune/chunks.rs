@@ -24,6 +24,8 @@ pub(super) struct Count {
     test: ExitTest,
     bodies: Expr,
     preconditions: Vec<Comparison>,
+    /// Whether the bodies fit in 32 bits.
+    is_narrow: bool,
 }
 
 impl Count {
@@ -34,10 +36,12 @@ impl Count {
         let acts = Effects::WRITES | Effects::DIVERGES | Effects::PINNED;
         let only_tests = func.ops(site.header).all(|op| op == exit.op || !func.effects(op, symbols).intersects(acts));
         (test == ExitTest::Bottom || func.source(exit) == site.header && only_tests).then_some(())?;
-        let trips = site.scev(func).exit_count(site.lp, exit)?;
+        let scev = site.scev(func);
+        let trips = scev.exit_count(site.lp, exit)?;
+        let is_narrow = scev.entry_facts(site.lp).unsigned_max(&trips.count) < u32::MAX.into();
         // No program lives to see the iterations that this cuts off.
         let bodies = &trips.count.lesser(Sign::Unsigned, (i64::MAX - 1).into()) + i64::from(test == ExitTest::Bottom);
-        Some(Self { exit, test, bodies, preconditions: trips.preconditions })
+        Some(Self { exit, test, bodies, preconditions: trips.preconditions, is_narrow })
     }
 }
 
@@ -74,7 +78,13 @@ impl Chunked {
     /// The function that runs a chunk.
     pub(super) fn function(&self, func: &Function, site: Site<'_>, name: Name) -> Function {
         let mut new = self.outline.begin(func, name, Signature::new(&[Type::PTR, Type::I64], &[Type::I64]));
-        let (entry, frame, bodies) = (new.func.entry(), new.func.params()[0], new.func.params()[1]);
+        let (entry, frame, mut bodies) = (new.func.entry(), new.func.params()[0], new.func.params()[1]);
+        // Passes prove from this bound that counters do not wrap.
+        if self.count.as_ref().is_some_and(|count| count.is_narrow) {
+            let builder = &mut Builder::at_end(&mut new.func, entry);
+            let low = builder.resize(bodies, Type::I32, false);
+            bodies = builder.resize(low, Type::I64, false);
+        }
         for (block, _) in &self.exits {
             let copy = new.func.insert_block_after(entry);
             for phi in func.phis(*block) {

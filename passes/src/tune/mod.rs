@@ -72,7 +72,10 @@ pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(),
     check_variants(module, &variants)?;
     let hot_work =
         if only_marked { f64::INFINITY } else { HOT_SHARE * module.functions.values().map(trained_work).sum::<f64>() };
-    let (prepare, mut tuned) = (Pipeline::parse(PREPARE).expect("these are built-in passes"), Vec::new());
+    // Loops that were tuned apart could no longer be fused.
+    let fuse = if tuning.options.fuse_loops && !cx.is_forced() { ",fuse,simplify,dce" } else { "" };
+    let (prepare, mut tuned) =
+        (Pipeline::parse(&format!("{PREPARE}{fuse}")).expect("these are built-in passes"), Vec::new());
     for (name, func) in &mut module.functions {
         let symbols = &module.symbols;
         let is_finished =

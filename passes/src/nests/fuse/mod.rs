@@ -145,8 +145,9 @@ fn pays(cx: &Context<'_>, group: &[Member], next: &Member) -> Verdict {
 
 impl Member {
     fn new(func: &Function, site: Site<'_>, cx: &Context<'_>, lp: For) -> Verdict<Self> {
-        let has_counts =
-            func.loop_attrs(lp.body).is_some_and(|attrs| attrs.unroll_count.or(attrs.vector_width).is_some());
+        let has_counts = func
+            .loop_attrs(lp.body)
+            .is_some_and(|attrs| attrs.unroll_count.or(attrs.vector_width).or(attrs.tune_chunks).is_some());
         let pragmas = LoopHints::UNROLL | LoopHints::UNROLL_FULLY | LoopHints::VECTORIZE;
         require(!has_counts && !site.hints(func).intersects(pragmas), "a pragma asks for something else")?;
         let (surveyor, ops, trips) = (Surveyor::new(func, site, cx.target()), lp.ops(func), site.trips(func));
