@@ -97,6 +97,15 @@ impl<'a> Nest<'a> {
         Ok(nest)
     }
 
+    /// Forgets the alias tags. A store gives memory a new type, so it must not overtake a read of the old one,
+    /// and a transform that reorders whole loops could make it do so.
+    pub(crate) fn untyped(mut self) -> Self {
+        for reference in self.accesses.iter_mut().filter_map(|access| access.reference.as_mut()) {
+            reference.location.tag = None;
+        }
+        self
+    }
+
     /// The accesses, in an order that every iteration follows.
     pub(crate) fn accesses(&self) -> &[Access<'a>] {
         &self.accesses

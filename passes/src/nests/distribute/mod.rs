@@ -104,7 +104,7 @@ impl<'a, 'c> Survey<'a, 'c> {
         let surveyor = Surveyor::new(func, root.site, cx.target());
         let roles = roles(func, &surveyor.scev, root.site.lp, lp);
         let scev = root.site.scev(func);
-        let nest = Nest::new(&scev, cx.symbols)?;
+        let nest = Nest::new(&scev, cx.symbols)?.untyped();
         Ok(Self {
             body: Body::new(func, cx.symbols, lp, &roles, &nest),
             dependences: nest.dependences(),

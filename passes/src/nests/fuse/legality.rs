@@ -54,7 +54,7 @@ fn analyse(func: &Function, cx: &Context<'_>, members: &[Member], trial: &Assemb
     let loops = Loops::new(func, &dominators);
     let lp = loops.headed_by(trial.lp.body).expect("a `for` is a loop");
     let scev = Scev::new(func, &loops, &dominators, lp);
-    let nest = Nest::new(&scev, cx.symbols)?;
+    let nest = Nest::new(&scev, cx.symbols)?.untyped();
     let mut originals = FxHashMap::default();
     for (position, (member, copy)) in members.iter().zip(&trial.copies).enumerate() {
         originals.extend(with_nested_ops(func, member.lp.op).into_iter().map(|op| (copy.op(op), (position, op))));

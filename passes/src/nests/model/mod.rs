@@ -120,7 +120,7 @@ impl Model {
             meetings: Vec::new(),
         };
         statements::collect(&mut model, func, site, &scev, symbols)?;
-        arrays::recover(&mut model, func, &scev, &Nest::new(&scev, symbols)?, solver)?;
+        arrays::recover(&mut model, func, &scev, &Nest::new(&scev, symbols)?.untyped(), solver)?;
         model.dependences = dependences::compute(&model, solver);
         Ok(model)
     }

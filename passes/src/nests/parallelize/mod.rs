@@ -151,7 +151,7 @@ fn legal(func: &Function, site: Site<'_>, cx: &Context<'_>, lp: For) -> Verdict<
         }
     }
     let mut checks = Checks::default();
-    for dependence in Nest::new(&scev, cx.symbols)?.dependences() {
+    for dependence in Nest::new(&scev, cx.symbols)?.untyped().dependences() {
         match (&dependence.narrowed_if, &dependence.independent_if) {
             _ if !dependence.relation.is_carried_at(0) => {}
             (Some((predicates, narrowed)), _) if !narrowed.is_carried_at(0) => checks.add(predicates),
