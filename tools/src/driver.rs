@@ -7,7 +7,8 @@ use hopt_ir::lower::{lower_dialects, lower_regions};
 use hopt_passes::{Failure, Pipeline, PipelineError, Report, Settings};
 
 /// What a module can be turned into.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "tools", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Format {
     /// hopt's own text
@@ -16,10 +17,10 @@ pub enum Format {
     /// LLVM text
     Llvm,
     /// An x86-64 ELF object
-    #[value(name = "obj")]
+    #[cfg_attr(feature = "tools", value(name = "obj"))]
     Object,
     /// x86-64 assembly
-    #[value(name = "asm")]
+    #[cfg_attr(feature = "tools", value(name = "asm"))]
     Assembly,
     /// The control-flow graphs, for Graphviz
     Dot,

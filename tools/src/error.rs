@@ -2,7 +2,6 @@
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use hopt_ir::{Diagnostic, SourcePosition};
-use hopt_passes::UsageError;
 use std::fmt::{self, Display};
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
@@ -109,8 +108,9 @@ impl From<Diagnostic> for Error {
     }
 }
 
-impl From<UsageError> for Error {
-    fn from(error: UsageError) -> Self {
+#[cfg(feature = "passes")]
+impl From<hopt_passes::UsageError> for Error {
+    fn from(error: hopt_passes::UsageError) -> Self {
         Self::usage(error)
     }
 }
