@@ -5,11 +5,11 @@
 //! [`output::write`] stores that.
 
 #[cfg(all(feature = "passes", feature = "x86"))]
-pub mod asm;
+mod asm;
 #[cfg(feature = "tools")]
-pub mod cc;
+mod cc;
 #[cfg(feature = "tools")]
-pub mod cli;
+pub mod commands;
 #[cfg(all(feature = "passes", feature = "x86"))]
 mod crash;
 #[cfg(all(feature = "passes", feature = "x86"))]
@@ -30,12 +30,10 @@ pub mod profile;
 #[cfg(feature = "tools")]
 pub mod reduce;
 #[cfg(feature = "tools")]
-pub mod remarks;
+mod remarks;
 #[cfg(feature = "tools")]
-pub mod report;
+mod report;
 mod source;
-#[cfg(feature = "tools")]
-pub mod tool;
 #[cfg(feature = "tools")]
 pub mod tune;
 

@@ -14,8 +14,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Ending {
+pub(crate) enum Ending {
     /// By itself, or by a signal.
     Exited(ExitStatus),
     /// It was still running when its time was up.

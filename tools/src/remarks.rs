@@ -7,8 +7,7 @@ use std::time::Duration;
 
 /// The form of remarks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[non_exhaustive]
-pub enum Style {
+pub(crate) enum Style {
     /// `file:line:col: kind: pass in @function: message`
     Text,
     /// One object on each line, with the keys pass, kind, function, file, line, column and message
@@ -40,7 +39,7 @@ pub(crate) fn from_json(line: &str) -> Option<Remark> {
 }
 
 /// `remarks`, each ending in a newline.
-pub fn render(remarks: &[Remark], style: Style) -> String {
+pub(crate) fn render(remarks: &[Remark], style: Style) -> String {
     let json = |remark: &Remark| {
         let position = remark.position.as_ref();
         serde_json::json!({
@@ -58,7 +57,7 @@ pub fn render(remarks: &[Remark], style: Style) -> String {
 }
 
 /// A table of the time in each pass, the slowest first.
-pub fn times(report: &Report) -> String {
+pub(crate) fn times(report: &Report) -> String {
     let mut times = report.times.clone();
     times.sort_by_key(|entry| std::cmp::Reverse(entry.1));
     let total: Duration = times.iter().map(|entry| entry.1).sum();
@@ -71,7 +70,7 @@ pub fn times(report: &Report) -> String {
 }
 
 /// Every pass, with its parameters and their defaults.
-pub fn pass_list() -> String {
+pub(crate) fn pass_list() -> String {
     let width = PASSES.iter().map(|pass| pass.name.len()).max().unwrap_or(0);
     let mut list = String::new();
     for pass in PASSES {

@@ -69,7 +69,7 @@ fn run(file: &str, text: &str) -> Result<String, Box<dyn std::error::Error>> {
         return Err(format!("@main gave {before:?} before the passes, and {after:?} after them:\n{printed}").into());
     }
 
-    let remarks = hopt::remarks::render(&report.remarks, hopt::remarks::Style::Text);
+    let remarks = report.remarks.iter().map(|remark| format!("{remark}\n")).collect::<String>();
     let body = printed.split_once('\n').map_or("", |(_version, body)| body.trim_start());
     Ok(format!("{remarks}\n{body}").trim_start().to_owned())
 }

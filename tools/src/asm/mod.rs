@@ -16,7 +16,7 @@ use hopt_ir::{Attr, Diagnostic, Linkage, Module, Opcode, Target};
 use std::sync::Arc;
 
 /// Like [`hopt_codegen_x86::emit_object`], for a module that may hold assembly in or outside its functions.
-pub fn emit_object(module: &mut Module, options: &Options) -> Result<Vec<u8>, Diagnostic> {
+pub(crate) fn emit_object(module: &mut Module, options: &Options) -> Result<Vec<u8>, Diagnostic> {
     encode(module, &options.target)?;
     if module.assembly.trim().is_empty() {
         return hopt_codegen_x86::emit_object(module, options);
@@ -27,13 +27,13 @@ pub fn emit_object(module: &mut Module, options: &Options) -> Result<Vec<u8>, Di
 }
 
 /// Like [`hopt_codegen_x86::disassemble`], for a module that may hold assembly.
-pub fn listing(module: &mut Module, options: &Options) -> Result<String, Diagnostic> {
+pub(crate) fn listing(module: &mut Module, options: &Options) -> Result<String, Diagnostic> {
     encode(module, &options.target)?;
     hopt_codegen_x86::disassemble(module, options)
 }
 
 /// Gives every `asm` operation its machine code. Afterwards the module is fit only for the back end.
-pub fn encode(module: &mut Module, target: &Target) -> Result<(), Diagnostic> {
+pub(crate) fn encode(module: &mut Module, target: &Target) -> Result<(), Diagnostic> {
     let (mut places, mut texts) = (Vec::new(), Vec::new());
     for (index, func) in module.functions.values_mut().enumerate() {
         let linkage = module.symbols.get(func.name()).map(|symbol| symbol.linkage);

@@ -5,5 +5,5 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    hopt::cc::main(std::env::args_os().skip(1).collect())
+    hopt::commands::hcc()
 }

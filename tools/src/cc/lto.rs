@@ -110,7 +110,7 @@ pub(super) fn run_job(options: &Options, plan: &Path) -> Result<Vec<Remark>, Err
         return Err(Error::usage("`-fthinlto-index` needs the bodies of one job, and `-o`"));
     };
     let (job, texts) = Job::read(plan, bodies)?;
-    crate::tool::start_threads(options.jobs.or(Some(NonZeroUsize::MIN)));
+    crate::commands::tool::start_threads(options.jobs.or(Some(NonZeroUsize::MIN)));
     let (bytes, report) = lto::compile(&job, texts, &recipe(job.options.iter().cloned(), options)?)?;
     output::write(Some(object), &bytes).map(|()| report.remarks)
 }

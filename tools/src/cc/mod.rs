@@ -13,8 +13,9 @@ mod temps;
 
 pub(crate) use programs::find_linker;
 
+use crate::commands::tool;
 use crate::lto::Parallelism;
-use crate::{Error, output, remarks, tool};
+use crate::{Error, output, remarks};
 use compile::{Compiler, Log};
 use hopt_passes::{Remark, RemarkKind};
 use options::{Goal, Input, Options, Source};
@@ -25,8 +26,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-/// Runs `hcc` with these arguments, which do not include its name. It prints messages and handles signals.
-pub fn main(arguments: Vec<OsString>) -> ExitCode {
+/// Runs `hcc`.
+pub fn hcc() -> ExitCode {
+    let arguments = std::env::args_os().skip(1).collect();
     tool::run("hcc", || run(&Options::parse(response::expand(arguments)?)?).map(|()| 0))
 }
 

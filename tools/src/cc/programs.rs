@@ -83,7 +83,7 @@ pub(super) fn capture(command: &mut Command, verbose: bool, log: &mut String) ->
 fn announce(command: &Command, verbose: bool) {
     if verbose {
         let words = [command.get_program()].into_iter().chain(command.get_args());
-        crate::tool::say(words.map(|word| format!(" {word:?}")).collect::<String>());
+        crate::commands::tool::say(words.map(|word| format!(" {word:?}")).collect::<String>());
     }
 }
 

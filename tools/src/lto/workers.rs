@@ -30,7 +30,7 @@ impl Parallelism {
         let threads_each = if let Self::Threads(count) = self { count.get() / jobs.len().max(1) } else { 1 };
         let worker = || {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads_each.clamp(1, 64));
-            let pool = pool.stack_size(crate::tool::WORKER_STACK_BYTES).build();
+            let pool = pool.stack_size(crate::commands::tool::WORKER_STACK_BYTES).build();
             loop {
                 let position = next.fetch_add(1, Ordering::Relaxed);
                 let Some(&job) = jobs.get(position) else { break };

@@ -1,8 +1,9 @@
 //! Runs a pipeline that records, trains on or reads a profile.
 
 use super::{Training, TrainingRun, load, train};
-use crate::cli::Plan;
-use crate::{Error, driver, tool};
+use crate::commands::cli::Plan;
+use crate::commands::tool;
+use crate::{Error, driver};
 use hopt_ir::Module;
 use hopt_ir::profile::Profile;
 use hopt_passes::profile::{self, Attachment};
@@ -15,7 +16,7 @@ const HOW_TO_PROFILE: &str = "put `instr` first to train on `@main`, give --prof
 /// Where the passes get a profile from.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Profiles")]
-pub struct FeedbackOptions {
+pub(crate) struct FeedbackOptions {
     /// Attach the profile in this .hprof file or directory
     #[arg(long, value_name = "FILE|DIR")]
     profile: Option<PathBuf>,
@@ -29,7 +30,7 @@ pub struct FeedbackOptions {
 
 impl FeedbackOptions {
     /// Runs the passes of `plan` with the profile that they need. Says on standard error where that came from.
-    pub fn optimize(&self, plan: &Plan, module: &mut Module) -> Result<Report, Error> {
+    pub(crate) fn optimize(&self, plan: &Plan, module: &mut Module) -> Result<Report, Error> {
         let mut run = Run { settings: &plan.settings, report: Report::default() };
         let Split { before, counting, after, is_named } = Split::of(plan)?;
         let is_asked_for = self.profile.is_some() || self.train.is_some();
@@ -54,7 +55,7 @@ impl FeedbackOptions {
     }
 
     /// Runs the passes of `plan`, and leaves counters in the module.
-    pub fn instrument(&self, plan: &Plan, module: &mut Module) -> Result<Report, Error> {
+    pub(crate) fn instrument(&self, plan: &Plan, module: &mut Module) -> Result<Report, Error> {
         if self.profile.is_some() || self.train.is_some() {
             return Err(Error::usage("--profile-out cannot be used with --profile or --train"));
         }

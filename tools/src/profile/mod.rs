@@ -12,10 +12,10 @@ mod training;
 pub(crate) mod views;
 
 pub use diff::to_diff;
-pub use feedback::FeedbackOptions;
+pub(crate) use feedback::FeedbackOptions;
 pub use files::load;
 pub use show::{to_json, to_text};
-pub use subpaths::SubpathOptions;
+pub(crate) use subpaths::SubpathOptions;
 pub use trace::trace;
 pub use training::{Training, TrainingRun, train};
 pub use views::{to_flat, to_graph, to_paths};

@@ -9,7 +9,7 @@ use std::fmt::Write;
 
 /// Which subpaths to list, and how.
 #[derive(Clone, Debug, clap::Args)]
-pub struct SubpathOptions {
+pub(crate) struct SubpathOptions {
     /// The fewest paths in a subpath
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u8).range(2..=64))]
     min_length: u8,
@@ -37,7 +37,7 @@ struct Step<'p> {
 
 impl SubpathOptions {
     /// The listing of the traces in `profile`.
-    pub fn list(&self, profile: &Profile) -> Result<String, Error> {
+    pub(crate) fn list(&self, profile: &Profile) -> Result<String, Error> {
         let lengths = usize::from(self.min_length)..=self.max_length.unwrap_or(self.min_length + 6).into();
         if lengths.is_empty() {
             return Err(Error::usage("--max-length is less than --min-length"));

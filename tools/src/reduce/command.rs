@@ -12,7 +12,7 @@ use std::time::Duration;
 
 /// A command to try candidates with.
 #[derive(Debug)]
-pub struct Probe<'a> {
+pub(crate) struct Probe<'a> {
     words: &'a [OsString],
     interrupted: &'a AtomicBool,
 }
@@ -20,12 +20,12 @@ pub struct Probe<'a> {
 impl<'a> Probe<'a> {
     /// `{}` in `words` stands for the candidate's path; without one, the path is the last argument.
     /// Setting `interrupted` ends the command, and makes [`Self::run`] fail.
-    pub fn new(words: &'a [OsString], interrupted: &'a AtomicBool) -> Self {
+    pub(crate) fn new(words: &'a [OsString], interrupted: &'a AtomicBool) -> Self {
         Self { words, interrupted }
     }
 
     /// Runs the command on `text`, and returns how it ended and all that it wrote.
-    pub fn run(&self, text: &str, timeout: Duration) -> Result<(Ending, String), Error> {
+    pub(crate) fn run(&self, text: &str, timeout: Duration) -> Result<(Ending, String), Error> {
         let program = Path::new(self.words.first().ok_or_else(|| Error::usage("there is no command to run"))?);
         let outcome = self.try_run(text, timeout).map_err(|error| Error::io("run", program, error));
         if self.interrupted.load(Ordering::Relaxed) { Err(Error::input("interrupted")) } else { outcome }

@@ -3,8 +3,8 @@
 mod command;
 mod edits;
 
-pub use crate::process::Ending;
-pub use command::Probe;
+pub(crate) use crate::process::Ending;
+pub(crate) use command::Probe;
 
 use crate::Error;
 use edits::{EDITS, Edit};

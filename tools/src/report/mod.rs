@@ -12,26 +12,24 @@ use std::path::PathBuf;
 
 /// What a report shows besides the profile.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Options {
+pub(crate) struct Options {
     /// Files of remarks, as `hcc -fsave-optimization-record` and `hopt --remarks=json` write them.
-    pub remarks: Vec<PathBuf>,
+    pub(crate) remarks: Vec<PathBuf>,
     /// Where the sources are, if they have moved since the profile was recorded.
-    pub sources: Option<PathBuf>,
+    pub(crate) sources: Option<PathBuf>,
 }
 
 /// A finished report.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Page {
+pub(crate) struct Page {
     /// The whole file.
-    pub html: String,
+    pub(crate) html: String,
     /// What it lacks, and why.
-    pub warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
 }
 
 /// Makes the report on a profile that was read from a file.
-pub fn render(profile: &Profile, options: &Options) -> Result<Page, Error> {
+pub(crate) fn render(profile: &Profile, options: &Options) -> Result<Page, Error> {
     let notes = notes::Notes::load(&options.remarks)?;
     let (data, warnings) = data::collect(profile, notes.as_ref(), options.sources.as_deref());
     // Without `<`, nothing can end the element that holds the data.

@@ -2,10 +2,11 @@
 
 use super::programs::{Builder, Programs, Recipe, joined};
 use super::{Change, Fault, Limits, Outcome, changes_to_try, search};
-use crate::cli::{self, PassOptions, Plan};
+use crate::commands::cli::{self, PassOptions, Plan};
+use crate::commands::tool;
 use crate::profile::FeedbackOptions;
 use crate::remarks::SavedRemark;
-use crate::{Error, Source, output, tool};
+use crate::{Error, Source, output};
 use hopt_ir::Level;
 use hopt_passes::{OptLevel, Pipeline};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -16,7 +17,7 @@ use std::time::Duration;
 /// The options of `hopt --tune`.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Tuning")]
-pub struct TuneOptions {
+pub(crate) struct TuneOptions {
     /// Time the program under other parameters and orders of passes, and write a tuning file; FILE may be C
     #[arg(long, conflicts_with_all = ["emit", "shared", "tuning", "bisect_limit"])]
     tune: bool,
@@ -42,14 +43,14 @@ pub struct TuneOptions {
 
 impl TuneOptions {
     /// Whether `--tune` was given.
-    pub fn is_on(&self) -> bool {
+    pub(crate) fn is_on(&self) -> bool {
         self.tune
     }
 
     /// Tunes the program in `file`, and writes a tuning file to `out`.
     ///
     /// This process must be `hopt`, since it builds candidates by running itself. It prints, and handles signals.
-    pub fn run(
+    pub(crate) fn run(
         &self,
         file: Option<&Path>,
         out: Option<&Path>,

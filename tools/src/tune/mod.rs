@@ -1,7 +1,7 @@
 //! Tunes parameters and the order of passes to one program, by timing it.
 //!
-//! [`search`] tries changes on a [`Bench`], and finds a [`Tuning`]. [`TuneOptions`] is `hopt --tune`, whose bench builds
-//! and runs real programs.
+//! [`search`] tries changes on a [`Bench`], and finds a [`Tuning`]. The bench of `hopt --tune` builds and runs real
+//! programs.
 
 mod command;
 mod comparison;
@@ -10,7 +10,7 @@ mod programs;
 mod search;
 mod space;
 
-pub use command::TuneOptions;
+pub(crate) use command::TuneOptions;
 pub use comparison::Comparison;
 pub use file::{Change, Tuning};
 pub use search::{Bench, Event, Fault, Limits, Outcome, search};

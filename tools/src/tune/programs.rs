@@ -1,8 +1,9 @@
 //! The bench of `hopt --tune`. Every build and every run is a process of its own, so that none can take the search down.
 
 use super::{Bench, Event, Fault, Tuning};
+use crate::Error;
+use crate::commands::tool;
 use crate::process::{Ending, supervise};
-use crate::{Error, tool};
 use indicatif::ProgressBar;
 use std::collections::HashMap;
 use std::ffi::OsString;

@@ -58,7 +58,7 @@ enum Campaign {
 
 fn main() -> ExitCode {
     if process::is_hcc() {
-        return hopt::cc::main(std::env::args_os().skip(1).collect());
+        return hopt::commands::hcc();
     }
     let outcome = match Campaign::parse() {
         Campaign::Generated(args) => generated::run(&args),

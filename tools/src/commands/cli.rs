@@ -1,8 +1,9 @@
 //! The options that `hopt` and `hrun` share.
 
+use super::tool;
+use crate::Error;
 use crate::remarks::{self, Style};
 use crate::tune::Tuning;
-use crate::{Error, tool};
 use hopt_codegen_x86::Options;
 use hopt_ir::{Level, Target};
 use hopt_passes::{OptLevel, Pipeline, PipelineOptions, Report, Settings};
@@ -18,7 +19,7 @@ const LEVELS: [(&str, OptLevel); 5] =
 
 /// Which passes run, and what they report.
 #[derive(Clone, Debug, clap::Args)]
-pub struct PassOptions {
+pub(crate) struct PassOptions {
     /// Run these passes, as in `a,b{key=value},c`; `hopt --list-passes` shows them
     #[arg(long, value_name = "PIPELINE", help_heading = "Passes")]
     passes: Vec<String>,
@@ -65,7 +66,7 @@ fn level(text: &str) -> Result<OptLevel, &'static str> {
 }
 
 /// Reads the value of an option that takes a positive number of seconds.
-pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("expected a positive number")
 }
@@ -83,21 +84,20 @@ fn jobs(text: &str) -> Result<NonZeroUsize, String> {
 
 /// What the options ask for.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Plan {
+pub(crate) struct Plan {
     /// The passes of `--passes`.
-    pub named: Pipeline,
+    pub(crate) named: Pipeline,
     /// The standard pipeline of `-O`, which follows them.
-    pub standard: Option<PipelineOptions>,
+    pub(crate) standard: Option<PipelineOptions>,
     /// How to run both.
-    pub settings: Settings,
+    pub(crate) settings: Settings,
     /// How to generate code.
-    pub codegen: Options,
+    pub(crate) codegen: Options,
 }
 
 impl Plan {
     /// All the passes, for a run without a profile.
-    pub fn pipeline(&self) -> Pipeline {
+    pub(crate) fn pipeline(&self) -> Pipeline {
         let mut pipeline = self.named.clone();
         self.standard.iter().for_each(|options| pipeline.append(Pipeline::standard(options)));
         pipeline
@@ -106,7 +106,7 @@ impl Plan {
 
 impl PassOptions {
     /// Checks the options and starts the threads. `machine` is the level if they name none.
-    pub fn plan(&self, machine: Level) -> Result<Plan, Error> {
+    pub(crate) fn plan(&self, machine: Level) -> Result<Plan, Error> {
         let mut named = Pipeline::default();
         for text in &self.passes {
             named.append(Pipeline::parse(text)?);
@@ -157,7 +157,7 @@ impl PassOptions {
     }
 
     /// Shows on standard error what the options ask to see of `report`, and its warnings.
-    pub fn show(&self, report: &Report) {
+    pub(crate) fn show(&self, report: &Report) {
         let mut text = remarks::render(&report.remarks, self.remarks.unwrap_or(Style::Text));
         if self.time_passes {
             text += &remarks::times(report);

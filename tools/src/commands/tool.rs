@@ -16,7 +16,7 @@ pub(crate) const WORKER_STACK_BYTES: usize = 64 << 20;
 static PANIC_PLACE: OnceLock<String> = OnceLock::new();
 
 /// Runs the work of the tool called `name`, reports how it failed, and gives its exit status.
-pub fn run(name: &str, work: impl FnOnce() -> Result<u8, Error> + Send) -> ExitCode {
+pub(crate) fn run(name: &str, work: impl FnOnce() -> Result<u8, Error> + Send) -> ExitCode {
     let show_backtrace = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         PANIC_PLACE.get_or_init(|| panic.location().map(ToString::to_string).unwrap_or_default());
@@ -44,7 +44,7 @@ pub fn run(name: &str, work: impl FnOnce() -> Result<u8, Error> + Send) -> ExitC
 }
 
 /// Starts the threads that optimize and compile: `jobs` of them, or one for each core. Later calls change nothing.
-pub fn start_threads(jobs: Option<NonZeroUsize>) {
+pub(crate) fn start_threads(jobs: Option<NonZeroUsize>) {
     let builder = rayon::ThreadPoolBuilder::new().num_threads(jobs.map_or(0, NonZeroUsize::get));
     // It fails only if there is a pool already, or if no thread can be had, which rayon reports on first use.
     let _ = builder.stack_size(WORKER_STACK_BYTES).build_global();
@@ -53,7 +53,7 @@ pub fn start_threads(jobs: Option<NonZeroUsize>) {
 /// Makes the signals that would end the process set a flag instead.
 ///
 /// That is for tools whose children have process groups of their own, which the terminal's signals do not reach.
-pub fn catch_interrupts() -> &'static AtomicBool {
+pub(crate) fn catch_interrupts() -> &'static AtomicBool {
     static INTERRUPTED: AtomicBool = AtomicBool::new(false);
     extern "C" fn note_interrupt(_signal: libc::c_int) {
         INTERRUPTED.store(true, Ordering::Relaxed);
@@ -66,6 +66,6 @@ pub fn catch_interrupts() -> &'static AtomicBool {
 }
 
 /// Writes a line to standard error. If that is closed, there is nobody to tell.
-pub fn say(message: impl Display) {
+pub(crate) fn say(message: impl Display) {
     let _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
 }

@@ -1,0 +1,16 @@
+//! The command-line tools, each as a function that can be the whole of a `main`.
+//!
+//! Unlike the rest of the library, these read the arguments of the process, print, and handle signals.
+
+pub(crate) mod cli;
+mod hopt;
+mod hopt_reduce;
+mod hprof;
+mod hrun;
+pub(crate) mod tool;
+
+pub use crate::cc::hcc;
+pub use hopt::hopt;
+pub use hopt_reduce::hopt_reduce;
+pub use hprof::hprof;
+pub use hrun::hrun;
