@@ -46,6 +46,7 @@ impl Limits {
 
 /// How a call ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Outcome {
     /// The function returned these values.
     Returned(Vec<Lanes>),

@@ -21,6 +21,8 @@
 //! # Ok::<(), hopt_interp::Error>(())
 //! ```
 
+#![deny(missing_docs)]
+
 mod calls;
 mod cell;
 mod code;

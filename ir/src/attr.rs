@@ -194,12 +194,14 @@ pub struct InlineAsm {
     /// Whether the text is in Intel's syntax rather than AT&T's.
     pub intel_syntax: bool,
     /// The machine code. The driver fills this in just before the back end runs; it has no text form.
+    #[doc(hidden)]
     pub encoded: Option<EncodedAsm>,
 }
 
 /// Inline assembly as position-independent bytes that work on fixed registers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct EncodedAsm {
     /// The machine code.
     pub bytes: Vec<u8>,
@@ -214,6 +216,7 @@ pub struct EncodedAsm {
 /// An x86-64 register, by its number in the encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum AsmRegister {
     /// `rax` is 0, `rcx` 1, and so on to `r15`.
     General(u8),

@@ -3,6 +3,33 @@
 //! A [`Module`] holds a [`SymbolTable`] and the bodies of its functions. A [`Function`] owns its
 //! operations, blocks, regions and values, and hands out `u32` handles to them. A [`Builder`]
 //! creates operations at a cursor.
+//!
+//! ```
+//! use hopt_ir::{Builder, Function, Module, Opcode, Signature, Type};
+//!
+//! let mut func = Function::new("square".into(), Signature::new(&[Type::I64], &[Type::I64]));
+//! let (entry, x) = (func.entry(), func.params()[0]);
+//! let mut builder = Builder::at_end(&mut func, entry);
+//! let product = builder.binary(Opcode::Mul, x, x);
+//! builder.ret(&[product]);
+//! assert_eq!(func.users(x).count(), 2);
+//!
+//! let mut module = Module::default();
+//! module.define(func);
+//! hopt_ir::verify(&module)?;
+//! let text = module.to_string();
+//! assert_eq!(hopt_ir::text::parse("square.hir", &text)?.to_string(), text);
+//! # Ok::<(), hopt_ir::Diagnostic>(())
+//! ```
+//!
+//! # Panics
+//!
+//! Text and files, however broken, give an error. A function may be invalid while it is being changed, and
+//! [`verify`] says what is wrong with it. A handle is an index: as with a slice, a method may panic if it is given
+//! one of another function, or the index of an operand that does not exist. The [`analysis`] and [`lower`] modules
+//! take only functions that verify.
+
+#![deny(missing_docs)]
 
 pub mod analysis;
 mod attr;

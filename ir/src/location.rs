@@ -33,6 +33,7 @@ pub struct Origin {
     /// The line that locations are relative to.
     pub line: u32,
     /// Whether the file is the IR text that was read. Such locations serve messages, and are not printed.
+    #[doc(hidden)]
     pub implicit: bool,
 }
 
@@ -43,7 +44,7 @@ impl Origin {
     }
 
     /// A place in the IR text that is being read.
-    pub fn text(file: Name, line: u32) -> Self {
+    pub(crate) fn text(file: Name, line: u32) -> Self {
         Self { file, line, implicit: true }
     }
 }

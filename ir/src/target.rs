@@ -18,6 +18,7 @@ keywords! {
 /// What a core can do in a cycle, and what delays it. Every cost model reads this one table.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Costs {
     /// Operations of any kind in a cycle.
     pub ops_per_cycle: f64,
@@ -66,6 +67,7 @@ static COSTS: Costs = Costs {
 /// One level of the data caches.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Cache {
     /// How much of it one core can count on.
     pub bytes: u64,
@@ -96,6 +98,7 @@ impl Target {
     }
 
     /// The speeds of its operations.
+    #[doc(hidden)]
     pub fn costs(&self) -> &Costs {
         &COSTS
     }
@@ -119,11 +122,13 @@ impl Target {
     }
 
     /// The bytes in the largest cache that a core has to itself.
+    #[doc(hidden)]
     pub fn private_cache_bytes(&self) -> u64 {
         CACHES[1].bytes
     }
 
     /// The data caches, smallest first.
+    #[doc(hidden)]
     pub fn caches(&self) -> &[Cache] {
         &CACHES
     }

@@ -50,6 +50,7 @@ pub struct PipelineOptions {
     /// `-floop-unroll-and-jam`.
     pub unroll_and_jam: bool,
     /// Changes to the order of the passes that follow the preparation. `O0` ignores them.
+    #[doc(hidden)]
     pub edits: Vec<Edit>,
 }
 

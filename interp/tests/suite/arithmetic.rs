@@ -43,7 +43,7 @@ fn check(opcode: Opcode, flags: Flags, attr: &Attr, operands: &[Type], to: Type)
         let expected = operation.apply(&[&lanes[0][..], &lanes[1]][..operands.len()]);
         let found = interpreter.call("f", &pair[..operands.len()]).map(|outcome| match outcome {
             Outcome::Returned(values) => any_nan(values[0][0]),
-            Outcome::Exited(_) => unreachable!(),
+            _ => unreachable!(),
         });
         assert_eq!(
             found.map_err(|error| error.message),

@@ -111,7 +111,7 @@ impl Dominators {
 
     /// Whether `value` may be the operand `used`. A phi needs it at the end of the predecessor.
     #[inline]
-    pub fn is_available_at_use(&self, func: &Function, value: Value, used: Use) -> bool {
+    pub(crate) fn is_available_at_use(&self, func: &Function, value: Value, used: Use) -> bool {
         let point =
             if func.is_phi(used.op) { InsertPoint::End(func.use_block(used)) } else { InsertPoint::Before(used.op) };
         self.is_available(func, value, point)

@@ -58,6 +58,7 @@ pub(super) fn bitcast(lanes: &[Lane], from: Type, to: Type) -> Lanes {
 }
 
 /// Writes a value of type `ty` to `bytes` as a store does. Poison and the unused bits of the last byte become zero.
+#[doc(hidden)]
 pub fn pack(lanes: &[Lane], ty: Type, bytes: &mut [u8]) {
     let width = ty.element_bits() as usize;
     bytes.fill(0);
@@ -74,6 +75,7 @@ pub fn pack(lanes: &[Lane], ty: Type, bytes: &mut [u8]) {
 }
 
 /// The bits of each lane that a load of type `ty` finds in `bytes`.
+#[doc(hidden)]
 pub fn unpack(bytes: &[u8], ty: Type) -> impl Iterator<Item = u128> {
     let width = ty.element_bits() as usize;
     (0..ty.lanes() as usize).map(move |index| {

@@ -1,7 +1,7 @@
 //! The meaning of every pure operation, on constants.
 //!
 //! The interpreter and the constant folder both come here, so they cannot disagree. A value is a
-//! list of [`Lane`]s; a scalar has one. [`fold`] is the short way in for a pass.
+//! list of [`Lane`]s; a scalar has one. [`fold`] is the way in for a pass.
 
 mod cast;
 mod float;
@@ -23,6 +23,7 @@ pub type Lanes = SmallVec<[Lane; 1]>;
 /// Why an operation has no result at all, not even poison.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Undefined {
     /// The divisor is zero.
     #[error("division by zero")]
@@ -37,6 +38,7 @@ pub enum Undefined {
 
 /// A pure operation apart from its operands.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct Operation {
     opcode: Opcode,
     flags: Flags,
@@ -156,6 +158,7 @@ fn group_sums(operands: &[&[Lane]], size: usize, term: impl Fn(u128, u128) -> u3
 }
 
 /// The lanes of a constant of type `ty`; none for the address of a symbol, which is not known yet.
+#[doc(hidden)]
 pub fn lanes_of(constant: &Constant, ty: Type) -> Option<Lanes> {
     match constant {
         Constant::Bits(bits) => Some(smallvec![Some(*bits)]),
@@ -166,6 +169,7 @@ pub fn lanes_of(constant: &Constant, ty: Type) -> Option<Lanes> {
 }
 
 /// A constant that may stand for `lanes`. A constant is poison in all lanes or in none, so stray poison becomes zero.
+#[doc(hidden)]
 pub fn constant_of(lanes: &[Lane], ty: Type) -> Constant {
     match lanes {
         _ if lanes.iter().all(Option::is_none) => Constant::Poison,

@@ -131,7 +131,7 @@ impl Function {
 
     /// The regions of the operations in `block`.
     #[inline]
-    pub fn nested_regions(&self, block: Block) -> impl Iterator<Item = Region> {
+    pub(crate) fn nested_regions(&self, block: Block) -> impl Iterator<Item = Region> {
         let first = if self.has_regions() { self.first_op(block) } else { None };
         successors(first, |&op| self.next_op(op)).flat_map(|op| self.regions(op).iter().copied())
     }

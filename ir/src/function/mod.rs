@@ -146,11 +146,13 @@ impl Function {
     }
 
     /// Its place among the program's functions in the order in which training first called them, from one.
+    #[doc(hidden)]
     pub fn first_run(&self) -> Option<u64> {
         self.first_run
     }
 
     /// Records its place in the order of first calls.
+    #[doc(hidden)]
     pub fn set_first_run(&mut self, place: Option<u64>) {
         self.first_run = place;
     }

@@ -137,6 +137,7 @@ impl Function {
     ///
     /// The last operation of a block also changes when the block loses another, or gains or loses an edge.
     #[inline]
+    #[doc(hidden)]
     pub fn has_changed_since(&self, op: Op, revision: Revision) -> bool {
         self.ops[op].changed_at > revision.operations
     }
@@ -271,12 +272,14 @@ impl Function {
     }
 
     /// The hot paths through the terminator `op`. They lapse when it gains or loses an edge.
+    #[doc(hidden)]
     pub fn branch_paths(&self, op: Op) -> Option<&Arc<BranchPaths>> {
         let extra = self.ops[op].extra.as_ref()?;
         extra.paths.as_ref().filter(|paths| paths.edges.len() == extra.successors.len())
     }
 
     /// Changes the hot paths through the terminator `op`.
+    #[doc(hidden)]
     pub fn set_branch_paths(&mut self, op: Op, paths: Option<Arc<BranchPaths>>) {
         if paths.is_some() || self.ops[op].extra.is_some() {
             self.ops[op].extra_mut().paths = paths;

@@ -197,6 +197,7 @@ impl Function {
 
     /// The value that [`Self::address`] would give, if it has been made.
     #[inline]
+    #[doc(hidden)]
     pub fn existing_address(&self, symbol: &Name, offset: i64) -> Option<Value> {
         self.constant_values.get(&(Type::PTR, Constant::Address(symbol.clone(), offset))).copied()
     }
@@ -227,6 +228,7 @@ impl Function {
 
     /// The entry in `symbols` that a constant address points into. Asking again needs no hashing.
     #[inline]
+    #[doc(hidden)]
     pub fn symbol_at<'s>(&self, value: Value, symbols: &'s SymbolTable) -> Option<&'s Symbol> {
         let Source::Constant(index) = self.values[value].source else { return None };
         let ConstantData { constant: Constant::Address(name, _), position } = &self.constants[index as usize] else {

@@ -10,6 +10,7 @@ use crate::{Attr, Builder, Entity, Function, Op, Opcode};
 /// Replaces `op` by its value if it only informs or questions the optimizer, and says whether it did.
 ///
 /// Those are `is.constant`, `scope` and `restrict`. Lower a `scope` only together with its `restrict`s.
+#[doc(hidden)]
 pub fn lower_hint(func: &mut Function, op: Op) -> bool {
     let value = match func.opcode(op) {
         Opcode::IsConstant => func.bool(func.as_bits(func.operand(op, 0)).is_some()),

@@ -10,6 +10,7 @@ use crate::Name;
 /// How often a function ran each of its paths.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct PathProfile {
     /// The number and the count of each path that ran, by rising number.
     pub counts: Vec<(u64, u64)>,
@@ -22,6 +23,7 @@ pub struct PathProfile {
 /// Where the counts of a function's paths are kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum PathStorage {
     /// In the function's description, so that only those that ran take room.
     #[default]
@@ -36,7 +38,7 @@ pub enum PathStorage {
 
 impl PathProfile {
     /// How many paths a hash table holds.
-    pub const TABLE_SLOTS: usize = 2048;
+    pub(crate) const TABLE_SLOTS: usize = 2048;
 
     /// Each slot is a path's number plus one, and its count. One more slot, with a zero key, counts what was lost.
     pub const TABLE_COUNTERS: usize = 2 * (Self::TABLE_SLOTS + 1);
@@ -47,7 +49,7 @@ impl PathProfile {
     }
 
     /// Adds counts, which may come in any order and name a path several times.
-    pub fn add(&mut self, counts: impl IntoIterator<Item = (u64, u64)>) {
+    pub(crate) fn add(&mut self, counts: impl IntoIterator<Item = (u64, u64)>) {
         self.counts.extend(counts.into_iter().filter(|entry| entry.1 != 0));
         self.counts.sort_by_key(|entry| entry.0);
         self.counts.dedup_by(|later, kept| {
@@ -62,6 +64,7 @@ impl PathProfile {
 
 /// Where a path starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(hidden)]
 pub enum PathStart {
     /// At the function's entry.
     Entry,
@@ -74,6 +77,7 @@ pub enum PathStart {
 /// One path through a [`FunctionProfile`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Path {
     /// Where it starts.
     pub start: PathStart,
@@ -101,6 +105,7 @@ impl Path {
 
 /// Gives the paths of a function the numbers from zero up: each is the sum of the values of its start and its edges.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct PathNumbering<'f> {
     blocks: &'f [BlockProfile],
     /// For each block that does not end paths, the rising values of its edges.
@@ -154,7 +159,7 @@ impl<'f> PathNumbering<'f> {
     }
 
     /// The block that the paths from `start` run first.
-    pub fn first_block(&self, start: PathStart) -> u32 {
+    pub(crate) fn first_block(&self, start: PathStart) -> u32 {
         match start {
             PathStart::Entry => 0,
             PathStart::Again(block) => block,
@@ -199,6 +204,7 @@ impl BlockProfile {
 
 impl FunctionProfile {
     /// The paths that ran, each with its number and its count. Empty if paths were not recorded.
+    #[doc(hidden)]
     pub fn executed_paths(&self) -> impl Iterator<Item = (u64, Path, u64)> {
         let numbering = self.paths.as_ref().and_then(|_| PathNumbering::new(self));
         let counts = self.paths.iter().flat_map(|paths| &paths.counts);
@@ -206,6 +212,7 @@ impl FunctionProfile {
     }
 
     /// Replaces the counts of its calls and edges by those that its paths imply.
+    #[doc(hidden)]
     pub fn derive_edges_from_paths(&mut self) {
         let mut entries = 0u64;
         let mut counts: Vec<Vec<u64>> = self.blocks.iter().map(|block| vec![0; block.edges.len()]).collect();
@@ -223,6 +230,7 @@ impl FunctionProfile {
     }
 
     /// Whether both have no paths, or give the same numbers to the same paths.
+    #[doc(hidden)]
     pub fn has_paths_of(&self, other: &Self) -> bool {
         self.paths.is_some() == other.paths.is_some()
             && self.has_shape_of(other)
@@ -233,6 +241,7 @@ impl FunctionProfile {
 /// The hot paths that leave a branch or switch by each of its edges. Copies of the terminator keep them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct BranchPaths {
     /// The function that the paths were recorded in.
     pub function: Name,
@@ -251,12 +260,14 @@ impl BranchPaths {
 /// A sequence of words, compressed into rules. Each word of a whole-program path is a function's
 /// [`trace_base`](FunctionProfile::trace_base) plus the number of a path.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Grammar {
     rules: Vec<Vec<Item>>,
 }
 
 /// One symbol of a rule of a [`Grammar`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(hidden)]
 pub enum Item {
     /// Stands for itself.
     Word(u64),

@@ -12,6 +12,7 @@ pub struct Profile {
     /// The functions. A name recurs if several units, or several builds of one, define it.
     pub functions: Vec<FunctionProfile>,
     /// The whole-program path of each run that was traced.
+    #[doc(hidden)]
     pub traces: Vec<Grammar>,
 }
 
@@ -32,20 +33,25 @@ pub struct FunctionProfile {
     /// How often it was called.
     pub entries: u64,
     /// Its control-flow graph, with the entry first.
+    #[doc(hidden)]
     pub blocks: Vec<BlockProfile>,
     /// Its natural loops, numbered as in [`LoopOrigin`](crate::LoopOrigin).
     pub loops: Vec<LoopProfile>,
     /// The places where values were recorded.
+    #[doc(hidden)]
     pub sites: Vec<SiteProfile>,
     /// Its place among the functions of the program in the order of their first calls, from one. Zero if unknown.
+    #[doc(hidden)]
     pub first_run: u64,
     /// The counts of its paths, if they were recorded.
+    #[doc(hidden)]
     pub paths: Option<PathProfile>,
 }
 
 /// One block of a [`FunctionProfile`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct BlockProfile {
     /// The line of its terminator.
     pub line: u32,
@@ -68,6 +74,7 @@ pub struct BlockProfile {
 /// One call in a [`BlockProfile`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct CallProfile {
     /// The function that it calls; empty if the call is indirect.
     pub callee: Name,
@@ -80,6 +87,7 @@ pub struct CallProfile {
 /// One edge of a [`FunctionProfile`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct EdgeProfile {
     /// The number of the block that it enters.
     pub target: u32,
@@ -94,10 +102,12 @@ pub struct EdgeProfile {
 #[non_exhaustive]
 pub struct LoopProfile {
     /// The number of its header block.
+    #[doc(hidden)]
     pub header: u32,
     /// The line where it starts.
     pub line: u32,
     /// What is known of its count.
+    #[doc(hidden)]
     pub trips: Trips,
 }
 
@@ -114,6 +124,7 @@ pub struct LoopCounts {
 /// What a profile knows of a loop's count.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Trips {
     /// Only what the edges say.
     #[default]
@@ -127,6 +138,7 @@ pub enum Trips {
 /// The values recorded at one place.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct SiteProfile {
     /// What the values are, such as `stride`.
     pub kind: Name,
@@ -187,12 +199,14 @@ impl Profile {
 
 impl FunctionProfile {
     /// What stands for it as the target of a call: a hash of its name, and of its unit if it is local. Never zero.
+    #[doc(hidden)]
     pub fn key(&self) -> u64 {
         let unit = if self.is_local { self.unit.as_bytes() } else { &[] };
         fnv(self.name.bytes().chain([0]).chain(unit.iter().copied())).max(1)
     }
 
     /// What is added to the numbers of its paths in a trace: a hash below 2^63 of its key and its numbering.
+    #[doc(hidden)]
     pub fn trace_base(&self) -> u64 {
         let shape = self.blocks.iter().flat_map(|block| {
             block.edges.iter().map(|edge| edge.target).chain([u32::MAX - u32::from(block.ends_paths)])
@@ -201,6 +215,7 @@ impl FunctionProfile {
     }
 
     /// Whether both have the same control-flow graph.
+    #[doc(hidden)]
     pub fn has_shape_of(&self, other: &Self) -> bool {
         pairwise(&self.blocks, &other.blocks, |ours, theirs| {
             pairwise(&ours.edges, &theirs.edges, |ours, theirs| ours.target == theirs.target)
@@ -208,11 +223,12 @@ impl FunctionProfile {
     }
 
     /// Whether both record values at the same places.
-    pub fn has_sites_of(&self, other: &Self) -> bool {
+    pub(crate) fn has_sites_of(&self, other: &Self) -> bool {
         pairwise(&self.sites, &other.sites, |ours, theirs| (&ours.kind, ours.block) == (&theirs.kind, theirs.block))
     }
 
     /// How often each block was entered.
+    #[doc(hidden)]
     pub fn block_counts(&self) -> Vec<u64> {
         let mut counts = vec![0u64; self.blocks.len()];
         let edges = self.blocks.iter().flat_map(|block| &block.edges).map(|edge| (edge.target as usize, edge.count));
@@ -294,6 +310,7 @@ impl SiteProfile {
 
 impl LoopProfile {
     /// The loop whose header is block number `header`.
+    #[doc(hidden)]
     pub fn new(header: u32, line: u32, trips: Trips) -> Self {
         Self { header, line, trips }
     }

@@ -29,11 +29,13 @@ impl Sections {
     }
 
     /// The counters in all three sections.
+    #[doc(hidden)]
     pub fn counters(self) -> u32 {
         self.linear + self.exponential + self.modulo
     }
 
     /// The linear or exponential counter that records `count`. Both sections must have a counter.
+    #[doc(hidden)]
     pub fn range_counter(self, count: u64) -> u32 {
         if count < u64::from(self.linear) {
             return count as u32;
@@ -42,11 +44,13 @@ impl Sections {
     }
 
     /// The modulo counter that records `count`, if there is such a section.
+    #[doc(hidden)]
     pub fn residue_counter(self, count: u64) -> Option<u32> {
         Some(self.linear + self.exponential + count.checked_rem(self.modulo.into())? as u32)
     }
 
     /// The counts that a linear or exponential counter records; none if they do not fit in 64 bits.
+    #[doc(hidden)]
     pub fn range(self, counter: u32) -> Option<RangeInclusive<u64>> {
         let Some(index) = counter.checked_sub(self.linear) else { return Some(counter.into()..=counter.into()) };
         let power = 1u64.checked_shl(self.linear.ilog2() + index)?;
@@ -55,7 +59,7 @@ impl Sections {
     }
 
     /// What `prof.trips` does: records one entry that ran `count`.
-    pub fn record(self, counters: &mut [u64], count: u64) {
+    pub(crate) fn record(self, counters: &mut [u64], count: u64) {
         for counter in [Some(self.range_counter(count)), self.residue_counter(count)].into_iter().flatten() {
             counters[counter as usize] = counters[counter as usize].wrapping_add(1);
         }

@@ -16,9 +16,10 @@ pub struct ValueProfile {
 
 impl ValueProfile {
     /// How many values the counters of one `prof.value` keep.
-    pub const SLOTS: usize = 4;
+    pub(crate) const SLOTS: usize = 4;
 
     /// The 64-bit counters of one `prof.value`: the total, then a value and its count for each slot.
+    #[doc(hidden)]
     pub const COUNTERS: usize = 1 + 2 * Self::SLOTS;
 
     /// What `prof.value` does to its [`Self::COUNTERS`] counters.
@@ -26,6 +27,7 @@ impl ValueProfile {
     /// This is Misra and Gries's summary: a value that finds no slot cancels one sighting of each that
     /// has one. So a count is never too high, and too low by at most the total over `SLOTS + 1`.
     /// A value that overtakes the one in the first slot changes places with it, since native code tries that slot inline.
+    #[doc(hidden)]
     pub fn record(counters: &mut [u64], value: i64) {
         counters[0] = counters[0].wrapping_add(1);
         add_sightings(&mut counters[1..Self::COUNTERS], value as u64, 1);
@@ -38,6 +40,7 @@ impl ValueProfile {
     }
 
     /// Adds the counters of another run, with the same bound on the error.
+    #[doc(hidden)]
     pub fn merge_counters(counters: &mut [u64], other: &[u64]) {
         counters[0] = counters[0].saturating_add(other[0]);
         for slot in other[1..Self::COUNTERS].chunks_exact(2) {
@@ -46,6 +49,7 @@ impl ValueProfile {
     }
 
     /// The profile that [`Self::COUNTERS`] counters hold.
+    #[doc(hidden)]
     pub fn from_counters(counters: &[u64]) -> Self {
         let slots = counters[1..Self::COUNTERS].chunks_exact(2).filter(|slot| slot[1] != 0);
         Self::new(slots.map(|slot| (slot[0] as i64, slot[1])).collect(), counters[0])

@@ -147,7 +147,7 @@ impl<'a> ModuleContext<'a> {
     }
 
     /// Passes on the remarks of a nested run.
-    pub fn forward(&mut self, remarks: Vec<Remark>) {
+    pub(crate) fn forward(&mut self, remarks: Vec<Remark>) {
         self.remarks.extend(remarks);
     }
 }

@@ -10,6 +10,7 @@ use std::str::FromStr;
 /// `skip` takes out every run of a pass. Elsewhere a name means its last run. An edit has no effect on a pipeline
 /// that lacks a pass which it refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(hidden)]
 pub struct Edit {
     pass: &'static str,
     action: Action,
@@ -30,6 +31,7 @@ struct Place {
 
 impl Pipeline {
     /// Makes one change to the order of the passes.
+    #[doc(hidden)]
     pub fn edit(&mut self, edit: Edit) {
         match edit.action {
             Action::Skip => self.steps.retain(|step| step.pass.name != edit.pass),

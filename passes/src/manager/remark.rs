@@ -47,6 +47,7 @@ pub struct Remark {
 
 impl Remark {
     /// A statement about a whole module or program.
+    #[doc(hidden)]
     pub fn new(pass: &'static str, kind: RemarkKind, message: String) -> Self {
         Self { pass, kind, function: None, position: None, message }
     }

@@ -1,8 +1,8 @@
 //! Profile feedback: adding counters to a module, and attaching what they counted.
 //!
 //! A training build runs [`Pipeline::preparation`](crate::Pipeline::preparation), `instr`, any optimizations, and
-//! `lower-prof` if it is to be native. Its counts are fetched with [`recorded`], or saved by the program itself after
-//! [`link_runtime`]. The final build runs the same preparation, then [`attach`].
+//! `lower-prof` if it is to be native. Its counts are fetched with [`recorded`]. The final
+//! build runs the same preparation, then [`attach`].
 
 mod attach;
 mod calls;
@@ -48,6 +48,7 @@ pub fn is_instrumented(module: &Module) -> bool {
 }
 
 /// Whether `opcode` is one of the `prof.*` operations, which `lower-prof` turns into plain code.
+#[doc(hidden)]
 pub fn is_counter(opcode: Opcode) -> bool {
     matches!(opcode, Opcode::ProfCount | Opcode::ProfTrips | Opcode::ProfValue | Opcode::ProfFirst | Opcode::ProfTrace)
 }
@@ -70,6 +71,7 @@ pub fn recorded(module: &Module, variable: impl Fn(&str) -> Option<Vec<u8>>) -> 
 }
 
 /// The instructions that each block executed. A block of a profile that does not know their number counts as one.
+#[doc(hidden)]
 pub fn block_costs(function: &FunctionProfile) -> Vec<f64> {
     let sizes = function.blocks.iter().map(|block| f64::from(block.instructions.max(1)));
     sizes.zip(function.block_counts()).map(|(size, count)| size * count as f64).collect()

@@ -4,6 +4,7 @@ use hopt_ir::profile::FunctionProfile;
 
 /// Which loops of a [`FunctionProfile`] hold which blocks. Loops and blocks go by their numbers there.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct LoopNest {
     innermost: Vec<Option<usize>>,
     parents: Vec<Option<usize>>,

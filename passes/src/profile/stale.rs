@@ -11,11 +11,12 @@ use std::hash::{BuildHasher, Hash};
 /// What is left of a record after an edit.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Salvage {
     /// The new function, with the old counts where it has a counterpart, and with none elsewhere.
     pub record: FunctionProfile,
     /// For each of its blocks, the old block that it is.
-    pub blocks: Vec<Option<usize>>,
+    pub(crate) blocks: Vec<Option<usize>>,
     /// For each of its loops, the old loop that it is.
     pub loops: Vec<Option<usize>>,
 }

@@ -43,6 +43,7 @@ pub struct FormatError {
 /// How many counters of each kind there are. The kinds lie in memory in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct CounterLayout {
     /// Function by function: the entries, the edges that are not derived, the histograms, then any array of paths.
     pub sums: usize,
@@ -97,6 +98,7 @@ fn path_table(function: &FunctionProfile) -> Option<impl Iterator<Item = u64>> {
 
 impl Profile {
     /// The profile of a run, from the [description](Self::description) in a program and the bytes of its counters.
+    #[doc(hidden)]
     pub fn from_run(description: &[u8], counters: &[u8]) -> Result<Self, FormatError> {
         Self::from_bytes(&seal([description, counters].concat()))
     }

@@ -8,9 +8,11 @@ type Result<T> = std::result::Result<T, FormatError>;
 
 impl Profile {
     /// How many bytes [`Self::stated_length`] needs.
+    #[doc(hidden)]
     pub const HEADER_BYTES: usize = HEADER_BYTES;
 
     /// The length that a file claims to have, if it starts like a profile.
+    #[doc(hidden)]
     pub fn stated_length(start: &[u8]) -> Option<u64> {
         let length = start.get(HEADER_BYTES - 8..HEADER_BYTES).filter(|_| start.starts_with(MAGIC))?;
         Some(u64::from_le_bytes(length.try_into().ok()?))

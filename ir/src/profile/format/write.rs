@@ -16,6 +16,7 @@ impl Profile {
     }
 
     /// The start of [`Self::to_bytes`], up to the first counter. Of the counts, it holds only listed paths and traces.
+    #[doc(hidden)]
     pub fn description(&self) -> Vec<u8> {
         let mut bytes = [*MAGIC, VERSION.to_le_bytes(), [0; 8]].concat();
         self.functions.iter().for_each(|function| section(&mut bytes, FUNCTION_TAG, |out| out.function(function)));

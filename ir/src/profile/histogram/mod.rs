@@ -42,6 +42,15 @@ pub struct Residues {
 }
 
 /// The distribution of a loop's count. It decides profit, never legality.
+///
+/// ```
+/// use hopt_ir::profile::{Histogram, Sections};
+///
+/// let trips = Histogram::from_samples(Sections::default(), [1, 3, 3, 9]);
+/// assert_eq!((trips.mean(), trips.share(..4)), (4.0, 0.75));
+/// // After four iterations are peeled, one entry still reaches the loop.
+/// assert_eq!(trips.minus(4).entries(), 1);
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Histogram {
     buckets: Vec<Bucket>,
@@ -59,7 +68,7 @@ impl Histogram {
     }
 
     /// The histogram that a loop's counters hold; none unless there are as many as `sections` says.
-    pub fn from_counters(sections: Sections, counters: &[u64]) -> Option<Self> {
+    pub(crate) fn from_counters(sections: Sections, counters: &[u64]) -> Option<Self> {
         if !sections.is_valid() || counters.len() != sections.counters() as usize {
             return None;
         }

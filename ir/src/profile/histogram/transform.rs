@@ -18,6 +18,7 @@ pub enum ExitTest {
 
 /// The histograms of the two loops that unrolling or vectorizing makes of one.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Unrolled {
     /// The loop that runs several bodies at a time.
     pub main: Histogram,

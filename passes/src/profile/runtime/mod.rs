@@ -29,6 +29,7 @@ const PRIORITY: u32 = 100;
 ///
 /// The directory should be absolute, so that it does not move with the program's working directory.
 /// It is created if it is missing. The code is for x86-64 Linux, and calls the C library.
+#[doc(hidden)]
 pub fn link_runtime(module: &mut Module, directory: &[u8], file_name: &[u8]) -> Result<(), Diagnostic> {
     if module.symbols.get(SAVE).is_some() {
         return Err(Diagnostic::new("the module saves its profile already", None));
