@@ -19,6 +19,8 @@ pub struct Options {
     pub optimize: bool,
     /// Whether a frame that grows by a page or more touches each page, so that it cannot skip the stack's guard.
     pub probe_stack: bool,
+    /// Whether to verify the module first. Without that, one that is invalid may panic or become wrong code.
+    pub verify: bool,
     /// Whether to prove each register allocation correct, which is slow.
     pub check_allocation: bool,
     /// Set by [`Jit`](crate::Jit), whose code no linker sees.
@@ -41,6 +43,7 @@ impl Options {
             source_directory: None,
             optimize: true,
             probe_stack: true,
+            verify: true,
             check_allocation: false,
             jit: false,
         }

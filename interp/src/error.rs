@@ -32,6 +32,8 @@ pub enum ErrorKind {
     OutOfMemory,
     /// One of the caller's streams failed.
     Stream,
+    /// The module does not verify.
+    InvalidModule,
 }
 
 /// A call that had not returned when the run stopped.
@@ -61,6 +63,10 @@ pub struct Error {
 impl Error {
     /// The most calls in a backtrace.
     pub const MAX_BACKTRACE: usize = 32;
+
+    pub(crate) fn invalid(flaw: Diagnostic) -> Self {
+        Self { kind: ErrorKind::InvalidModule, message: flaw.message, position: flaw.position, backtrace: Vec::new() }
+    }
 }
 
 impl From<Error> for Diagnostic {

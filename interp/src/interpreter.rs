@@ -160,6 +160,9 @@ impl<'a> Interpreter<'a> {
 
     /// Loads the module, does `work`, and leaves no frames behind.
     fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T, Error> {
+        if !self.loaded {
+            hopt_ir::verify(self.machine.module).map_err(Error::invalid)?;
+        }
         let result = self.load().and_then(|()| work(self));
         let flushed = self.machine.process.streams.flush();
         let result = result.and_then(|value| flushed.map(|()| value)).map_err(|fault| self.machine.report(fault));

@@ -1,6 +1,6 @@
 //! The interpreter that defines what hopt's IR means.
 //!
-//! An [`Interpreter`] runs a verified module, with regions or without, and stops with an [`Error`]
+//! An [`Interpreter`] verifies and runs a module, with regions or without, and stops with an [`Error`]
 //! where the program's behaviour is undefined. It offers the common functions of the C library,
 //! and touches nothing outside itself but the streams that it is given.
 //!

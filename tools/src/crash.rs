@@ -16,6 +16,9 @@ pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
 
 /// Runs `pipeline` on `input` again, a pass at a time and verifying each, to find the one that is to blame.
 pub(crate) fn in_pipeline(pipeline: &Pipeline, input: Module, settings: &Settings, symptom: String) -> Error {
+    if let Err(flaw) = hopt_ir::verify(&input) {
+        return flaw.into();
+    }
     let mut checked = settings.clone();
     checked.verify_each = true;
     let (message, passes, module) = match first_failure(pipeline.clone(), input.clone(), checked) {

@@ -57,6 +57,9 @@ pub(crate) fn run_and_verify(
 
 /// Leaves only what the back end takes: plain CFGs of built-in operations, with counters as ordinary code.
 pub fn lower(module: &mut Module, options: &Options) -> Result<(), Error> {
+    if options.verify {
+        hopt_ir::verify(module)?;
+    }
     make_plain(module);
     let is_counter = hopt_passes::profile::is_counter;
     if module.functions.values().any(|func| func.all_ops().into_iter().any(|op| is_counter(func.opcode(op)))) {

@@ -103,6 +103,9 @@ impl Place {
 
 impl<'m> Image<'m> {
     pub(crate) fn new(module: &'m Module, options: &Options) -> Result<Self, Diagnostic> {
+        if options.verify {
+            hopt_ir::verify(module)?;
+        }
         let mut image = Self {
             module,
             sections: IndexMap::default(),

@@ -6,6 +6,7 @@ mod dialect;
 mod fidelity;
 mod file_tests;
 mod generated;
+mod invalid_modules;
 mod reference;
 mod repeated_work;
 mod reproducers;

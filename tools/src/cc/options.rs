@@ -247,6 +247,8 @@ impl Options {
         codegen.optimize = self.pipeline.level != OptLevel::O0;
         codegen.source_directory = self.recorded_directory();
         codegen.probe_stack = self.probe_stack;
+        // The reader and the driver have verified the module.
+        codegen.verify = false;
         codegen.check_allocation = self.settings.verify_each;
         codegen
     }

@@ -137,6 +137,8 @@ impl PassOptions {
         settings.bisect_limit = self.bisect_limit;
         let mut codegen = Options::new(settings.target.clone());
         codegen.optimize = self.level != Some(OptLevel::O0);
+        // The reader and the driver have verified the module.
+        codegen.verify = false;
         codegen.check_allocation = self.verify_each;
         tool::start_threads(self.jobs);
         Ok(Plan { named, standard, settings, codegen })

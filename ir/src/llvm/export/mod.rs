@@ -15,11 +15,12 @@ target datalayout = \"e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80
 target triple = \"x86_64-unknown-linux-gnu\"
 ";
 
-/// Writes a verified module as LLVM text for x86-64 Linux.
+/// Verifies a module, and writes it as LLVM text for x86-64 Linux.
 ///
 /// Edge weights, loop pragmas, alias types and source lines come along; histograms do not. Regions are
 /// lowered on the way. Dialect and `prof.*` operations have no counterpart, and get an error.
 pub fn export(module: &Module) -> Result<String, Diagnostic> {
+    crate::verify(module)?;
     let mut writer =
         Writer { module, text: String::new(), intrinsics: IndexSet::new(), metadata: Metadata::new(module) };
     writer.write_module()?;
