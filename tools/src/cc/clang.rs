@@ -1,6 +1,7 @@
 //! The command lines that make Clang a parser.
 
-use super::options::{Language, Options, Source};
+use super::inputs::{Language, Source};
+use super::options::Options;
 use super::programs;
 use crate::Error;
 use hopt_passes::OptLevel;

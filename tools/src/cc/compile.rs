@@ -1,7 +1,8 @@
 //! Takes one source to one output.
 
 use super::clang::{self, Places};
-use super::options::{Goal, Language, Options, Source};
+use super::inputs::{Language, Source};
+use super::options::{Goal, Options};
 use super::pragmas::{self, SplitLoop};
 use super::temps::Form;
 use super::{programs, scratch};

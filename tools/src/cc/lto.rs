@@ -1,7 +1,8 @@
 //! `-flto`: its options, and what hcc does for it before the linker runs.
 
 use super::compile::Log;
-use super::options::{Input, Options};
+use super::inputs::Input;
+use super::options::Options;
 use super::{programs, response};
 use crate::lto::{self, Job, Link, LinkLine, Parallelism, Recipe};
 use crate::{Error, output, remarks};

@@ -2,6 +2,7 @@
 
 mod clang;
 mod compile;
+mod inputs;
 mod lto;
 mod options;
 mod pragmas;
@@ -18,7 +19,8 @@ use crate::lto::Parallelism;
 use crate::{Error, output, remarks};
 use compile::{Compiler, Log};
 use hopt_passes::{Remark, RemarkKind};
-use options::{Goal, Input, Options, Source};
+use inputs::{Input, Source};
+use options::{Goal, Options};
 use rayon::prelude::*;
 use scratch::Scratch;
 use std::ffi::OsString;

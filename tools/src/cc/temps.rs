@@ -1,6 +1,7 @@
 //! `-save-temps`: the forms that a source goes through, kept as files.
 
-use super::options::{Goal, Language, Options, Source};
+use super::inputs::{Language, Source};
+use super::options::{Goal, Options};
 use crate::Error;
 use std::path::{Path, PathBuf};
 

@@ -1,170 +1,20 @@
-//! The command line. gcc's syntax is too irregular for an argument parser, and order matters in it.
+//! Reads the command line. gcc's syntax is too irregular for an argument parser, and order matters in it.
 
-use super::lto::LtoOptions;
-use super::routes::{self, Route};
-use super::temps::Keep;
+use super::{Dependencies, Goal, OptInfo, Options};
 use crate::Error;
+use crate::cc::inputs::{Input, Language, Source};
+use crate::cc::lto::LtoOptions;
+use crate::cc::routes::{self, Route};
+use crate::cc::temps::Keep;
 use crate::tune::Tuning;
 use hopt_ir::{Level, Target};
 use hopt_passes::{OptLevel, PipelineOptions, Settings};
 use std::ffi::{OsStr, OsString};
-use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// Where to stop. If several are asked for, the earliest counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Goal {
-    Help,
-    Version,
-    /// A question for the system compiler.
-    Query,
-    /// Whatever Clang does alone: `-E`, `-M`, `-fsyntax-only`, `-dumpversion`.
-    Clang,
-    Hir,
-    Llvm,
-    Assembly,
-    Object,
-    Program,
-}
-
-impl Goal {
-    /// That of the file which each source becomes.
-    pub(super) fn extension(self) -> &'static str {
-        match self {
-            Self::Hir => "hir",
-            Self::Llvm => "ll",
-            Self::Assembly => "s",
-            _ => "o",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Language {
-    C,
-    Header,
-    Preprocessed,
-    Llvm,
-    Hir,
-    Assembly,
-    AssemblyWithCpp,
-}
-
-/// Each language with its name after `-x` and its extension.
-const LANGUAGES: [(Language, &str, &str); 7] = [
-    (Language::C, "c", "c"),
-    (Language::Header, "c-header", "h"),
-    (Language::Preprocessed, "cpp-output", "i"),
-    (Language::Llvm, "ir", "ll"),
-    (Language::Hir, "hir", "hir"),
-    (Language::Assembly, "assembler", "s"),
-    (Language::AssemblyWithCpp, "assembler-with-cpp", "S"),
-];
-
-impl Language {
-    pub(super) fn name(self) -> &'static str {
-        LANGUAGES[self as usize].1
-    }
-
-    /// None for a file that goes to the linker.
-    fn of_file(path: &Path) -> Result<Option<Self>, Error> {
-        Ok(match path.extension().and_then(OsStr::to_str).unwrap_or("") {
-            "cc" | "cpp" | "cxx" | "c++" | "C" | "ii" | "m" | "mm" => {
-                return Err(Error::input(format!("`{}` is not C, and hcc compiles only C", path.display())));
-            }
-            "bc" => Some(Self::Llvm),
-            "sx" => Some(Self::AssemblyWithCpp),
-            extension => LANGUAGES.iter().find(|known| known.2 == extension).map(|known| known.0),
-        })
-    }
-}
-
-#[derive(Debug)]
-pub(super) struct Source {
-    pub(super) path: PathBuf,
-    pub(super) language: Language,
-}
-
-impl Source {
-    /// Whether it can be read more than once.
-    pub(super) fn is_file(&self) -> bool {
-        self.path != Path::new("-") && self.path.is_file()
-    }
-}
-
-#[derive(Debug)]
-pub(super) enum Input {
-    Source(Source),
-    /// An object or library.
-    File(PathBuf),
-    /// An option whose place among the files matters.
-    LinkerOption(OsString),
-}
-
-impl Input {
-    pub(super) fn path(&self) -> Option<&Path> {
-        match self {
-            Self::Source(Source { path, .. }) | Self::File(path) => Some(path),
-            Self::LinkerOption(_) => None,
-        }
-    }
-}
-
-/// What `-MD` and its family ask for.
-#[derive(Debug, Default)]
-pub(super) struct Dependencies {
-    /// `-MD` or `-MMD`.
-    pub(super) switch: Option<&'static str>,
-    pub(super) file: Option<PathBuf>,
-    /// Each `-MT` and `-MQ`, with its value.
-    pub(super) targets: Vec<OsString>,
-}
-
-/// What `-fopt-info` asks for.
-#[derive(Debug, Default)]
-pub(super) struct OptInfo {
-    pub(super) applied: bool,
-    pub(super) declined: bool,
-    pub(super) file: Option<PathBuf>,
-}
-
-#[derive(Debug)]
-pub(super) struct Options {
-    pub(super) goal: Goal,
-    pub(super) output: Option<PathBuf>,
-    pub(super) inputs: Vec<Input>,
-    pub(super) preprocessor: Vec<OsString>,
-    pub(super) clang: Vec<OsString>,
-    pub(super) assembler: Vec<OsString>,
-    pub(super) linker: Vec<OsString>,
-    pub(super) dependencies: Dependencies,
-    pub(super) pipeline: PipelineOptions,
-    pub(super) settings: Settings,
-    pub(super) profile_generate: Option<PathBuf>,
-    pub(super) profile_use: Option<PathBuf>,
-    pub(super) opt_info: OptInfo,
-    /// Empty for a name of hcc's choice.
-    pub(super) record: Option<PathBuf>,
-    pub(super) jobs: Option<NonZeroUsize>,
-    pub(super) temps: Option<Keep>,
-    pub(super) debug: bool,
-    /// What `-fdebug-prefix-map` and `-ffile-prefix-map` replace, and by what.
-    prefix_map: Vec<(String, String)>,
-    pub(super) pic: bool,
-    pub(super) probe_stack: bool,
-    pub(super) time_report: bool,
-    pub(super) verbose: bool,
-    pub(super) warnings: Vec<String>,
-    pub(super) lto: LtoOptions,
-    /// Whether `-O` was given.
-    pub(super) has_level: bool,
-    /// The other options that have changed the pipeline.
-    switches: Vec<String>,
-}
-
 impl Options {
-    pub(super) fn parse(arguments: Vec<OsString>) -> Result<Self, Error> {
+    pub(in crate::cc) fn parse(arguments: Vec<OsString>) -> Result<Self, Error> {
         let options = Self {
             goal: Goal::Program,
             output: None,
@@ -209,58 +59,6 @@ impl Options {
             }
         }
         parser.finish()
-    }
-
-    pub(super) fn sources(&self) -> impl Iterator<Item = &Source> {
-        self.inputs.iter().filter_map(|input| if let Input::Source(source) = input { Some(source) } else { None })
-    }
-
-    /// Whether Clang is given exactly this option.
-    pub(super) fn has(&self, option: &str) -> bool {
-        self.clang.iter().any(|given| given == option)
-    }
-
-    /// The options that affect code, other than `-O`, `-march` and `-fPIC`, in a form that needs no file.
-    pub(super) fn code_words(&self) -> impl Iterator<Item = String> {
-        let params = self.settings.params.iter().map(|(name, value)| format!("--param={name}={value}"));
-        let limit = self.settings.bisect_limit.map(|limit| format!("--bisect-limit={limit}"));
-        let flags = [(self.debug, "-g"), (!self.probe_stack, "-fno-stack-clash-protection")];
-        let flags = flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1.into());
-        self.switches.iter().cloned().chain(params).chain(limit).chain(flags)
-    }
-
-    /// `path` as the output records it. Of the prefix maps, the last that fits counts.
-    pub(super) fn recorded_path(&self, path: &str) -> String {
-        let replaced = |(old, new): &(String, String)| Some(format!("{new}{}", path.strip_prefix(old.as_str())?));
-        self.prefix_map.iter().rev().find_map(replaced).unwrap_or_else(|| path.into())
-    }
-
-    /// The current directory as line tables record it, if there are any.
-    pub(super) fn recorded_directory(&self) -> Option<String> {
-        let directory = std::env::current_dir().ok().filter(|_| self.debug)?;
-        Some(self.recorded_path(&directory.to_string_lossy()))
-    }
-
-    pub(super) fn codegen(&self) -> hopt_codegen_x86::Options {
-        let mut codegen = hopt_codegen_x86::Options::new(self.settings.target.clone());
-        (codegen.shared, codegen.debug_lines) = (self.pic, self.debug);
-        codegen.optimize = self.pipeline.level != OptLevel::O0;
-        codegen.source_directory = self.recorded_directory();
-        codegen.probe_stack = self.probe_stack;
-        // The reader and the driver have verified the module.
-        codegen.verify = false;
-        codegen.check_allocation = self.settings.verify_each;
-        codegen
-    }
-
-    pub(super) fn is_profiling(&self) -> bool {
-        self.profile_generate.is_some() || self.profile_use.is_some()
-    }
-
-    /// The file that `source` becomes when there is no linking.
-    pub(super) fn output_of(&self, source: &Source) -> PathBuf {
-        let named = || Path::new(source.path.file_name().unwrap_or_default()).with_extension(self.goal.extension());
-        self.output.clone().unwrap_or_else(named)
     }
 }
 
@@ -441,18 +239,12 @@ impl Parser {
         match name {
             "-o" => self.options.output = Some(value.into()),
             "-x" if value == "none" => self.language = None,
-            "-x" => {
-                let valid = LANGUAGES.map(|known| known.1).join(", ");
-                let unknown =
-                    Error::usage(format!("unknown language `{}`; the valid ones are: {valid}", value.display()));
-                self.language = Some(LANGUAGES.iter().find(|known| value == known.1).ok_or(unknown)?.0);
-            }
+            "-x" => self.language = Some(Language::named(&value)?),
             "-MF" => dependencies.file = Some(value.into()),
             "-MT" | "-MQ" => dependencies.targets.extend([name.into(), value]),
             "-Wp,-MD," | "-Wp,-MMD," => {
                 (dependencies.switch, dependencies.file) = (name.split(',').nth(1), Some(value.into()));
             }
-            _ if after(&value, "ssp-buffer-size=").is_some() => {}
             _ => self.parameter(&value.to_string_lossy())?,
         }
         Ok(true)
