@@ -171,23 +171,7 @@ fn enabled_lanes(base: Cell, mask: &[Lane], ty: Type, align: u32) -> Result<Smal
 
 /// What an `atomicrmw` stores.
 fn modify(operator: RmwOperator, ty: Type, old: &[Lane], operand: Lanes) -> Result<Lanes> {
-    let opcode = match operator {
-        RmwOperator::Exchange => return Ok(operand),
-        RmwOperator::Add => Opcode::Add,
-        RmwOperator::Sub => Opcode::Sub,
-        RmwOperator::And | RmwOperator::Nand => Opcode::And,
-        RmwOperator::Or => Opcode::Or,
-        RmwOperator::Xor => Opcode::Xor,
-        RmwOperator::SMax => Opcode::SMax,
-        RmwOperator::SMin => Opcode::SMin,
-        RmwOperator::UMax => Opcode::UMax,
-        RmwOperator::UMin => Opcode::UMin,
-        RmwOperator::FAdd => Opcode::FAdd,
-        RmwOperator::FSub => Opcode::FSub,
-        RmwOperator::FMax => Opcode::MaxNum,
-        RmwOperator::FMin => Opcode::MinNum,
-        _ => return Err(Fault::new(ErrorKind::Unsupported, format!("the interpreter lacks `atomicrmw {operator}`"))),
-    };
+    let Some(opcode) = operator.opcode() else { return Ok(operand) };
     let operation = Operation::new(opcode, Flags::NONE, Attr::None, ty, ty).expect("these opcodes are pure");
     let mut combined = operation.apply(&[old, &operand])?;
     if operator == RmwOperator::Nand {

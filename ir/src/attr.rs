@@ -162,6 +162,29 @@ keywords! {
     }
 }
 
+impl RmwOperator {
+    /// The operation that combines the two; none for an exchange. `nand` also complements its result.
+    #[doc(hidden)]
+    pub fn opcode(self) -> Option<Opcode> {
+        Some(match self {
+            Self::Exchange => return None,
+            Self::Add => Opcode::Add,
+            Self::Sub => Opcode::Sub,
+            Self::And | Self::Nand => Opcode::And,
+            Self::Or => Opcode::Or,
+            Self::Xor => Opcode::Xor,
+            Self::SMax => Opcode::SMax,
+            Self::SMin => Opcode::SMin,
+            Self::UMax => Opcode::UMax,
+            Self::UMin => Opcode::UMin,
+            Self::FAdd => Opcode::FAdd,
+            Self::FSub => Opcode::FSub,
+            Self::FMax => Opcode::MaxNum,
+            Self::FMin => Opcode::MinNum,
+        })
+    }
+}
+
 /// One call's view of its callee.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

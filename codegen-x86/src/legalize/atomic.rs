@@ -69,23 +69,7 @@ fn retry_loop(b: &mut Builder, op: Op, operator: RmwOperator, address: Value, op
 }
 
 fn combine(b: &mut Builder, operator: RmwOperator, old: Value, operand: Value) -> Value {
-    let opcode = match operator {
-        RmwOperator::Add => Opcode::Add,
-        RmwOperator::Sub => Opcode::Sub,
-        RmwOperator::And | RmwOperator::Nand => Opcode::And,
-        RmwOperator::Or => Opcode::Or,
-        RmwOperator::Xor => Opcode::Xor,
-        RmwOperator::SMax => Opcode::SMax,
-        RmwOperator::SMin => Opcode::SMin,
-        RmwOperator::UMax => Opcode::UMax,
-        RmwOperator::UMin => Opcode::UMin,
-        RmwOperator::FAdd => Opcode::FAdd,
-        RmwOperator::FSub => Opcode::FSub,
-        RmwOperator::FMax => Opcode::MaxNum,
-        RmwOperator::FMin => Opcode::MinNum,
-        RmwOperator::Exchange => return operand,
-        _ => unreachable!("`{operator}` has no expansion"),
-    };
+    let Some(opcode) = operator.opcode() else { return operand };
     let result = b.binary(opcode, old, operand);
     if operator == RmwOperator::Nand { b.calc_bits(Opcode::Xor, result, !0) } else { result }
 }

@@ -128,6 +128,11 @@ impl<'a> Site<'a> {
         self.loops.is_invariant(func, self.lp, value)
     }
 
+    /// Whether `value` is invariant and not a constant, which costs the loop nothing where it is.
+    pub(crate) fn is_invariant_variable(&self, func: &Function, value: Value) -> bool {
+        self.is_invariant(func, value) && func.as_constant(value).is_none()
+    }
+
     /// A snapshot of the operations that are in no inner loop.
     pub(crate) fn own_ops(&self, func: &Function) -> Vec<Op> {
         let own = self.blocks().iter().filter(|&&block| self.loops.loop_of(block) == Some(self.lp));

@@ -76,14 +76,10 @@ fn unswitch(func: &mut Function, site: Site<'_>, cx: &Context<'_>, copied: &mut 
     Ok(format!("unswitched on {}", crate::scalar::count(tests.ops.len(), "invariant test")))
 }
 
-fn is_invariant_variable(func: &Function, site: Site<'_>, value: Value) -> bool {
-    site.is_invariant(func, value) && func.as_constant(value).is_none()
-}
-
 /// An exit on an invariant condition that the header takes before it has done or computed anything.
 fn leading_exit(func: &Function, cx: &Context<'_>, site: Site<'_>) -> Option<Edge> {
     let branch = func.terminator(site.header);
-    (func.opcode(branch) == Opcode::Branch && is_invariant_variable(func, site, func.operand(branch, 0)))
+    (func.opcode(branch) == Opcode::Branch && site.is_invariant_variable(func, func.operand(branch, 0)))
         .then_some(())?;
     let exit = func.edges_of(branch).find(|&edge| !site.contains(func.target(edge)))?;
     let is_known = |&value: &Value| site.is_invariant(func, value) || func.defined_by(value, Opcode::Phi).is_some();
@@ -132,7 +128,7 @@ fn busiest_tests(func: &Function, site: Site<'_>) -> Option<Tests> {
 
 /// The invariant that `op` tests, the bits to look for, and the chance of finding them.
 fn test(func: &Function, site: Site<'_>, op: Op) -> Option<((Value, u128), f64)> {
-    let is_subject = |value: &Value| is_invariant_variable(func, site, *value);
+    let is_subject = |value: &Value| site.is_invariant_variable(func, *value);
     let condition = *func.operands(op).first()?;
     match (func.opcode(op), func.attr(op)) {
         (Opcode::Branch, _) if is_subject(&condition) => {

@@ -73,17 +73,12 @@ fn promise_is_needed(func: &Function, op: Op, depth: u32) -> bool {
         && (func.uses(result).len() > MAX_USES || func.users(result).any(relies))
 }
 
-/// Whether `value` is invariant, and not a constant that an addressing mode adds for nothing.
-fn is_worth_hoisting(func: &Function, site: Site<'_>, value: Value) -> bool {
-    site.is_invariant(func, value) && func.as_constant(value).is_none()
-}
-
 /// `(base + x) + a` becomes `(base + a) + x`.
 fn nested_address(func: &mut Function, site: Site<'_>, op: Op) -> Option<()> {
     let (partial, invariant, outer_scale) = func.as_ptradd(*func.results(op).first()?)?;
     let (base, varying, scale) = func.as_ptradd(partial).filter(|_| func.uses(partial).len() == 1)?;
     let applies = site.is_invariant(func, base) && !site.is_invariant(func, partial);
-    (applies && is_worth_hoisting(func, site, invariant)).then_some(())?;
+    (applies && site.is_invariant_variable(func, invariant)).then_some(())?;
     let moved = in_front(func, site, op).ptradd(base, invariant, outer_scale);
     func.rewrite_op(op, Opcode::PtrAdd, Attr::Scale(scale), &[moved, varying]);
     erase_if_unused(func, func.def_op(partial)?);
@@ -97,7 +92,7 @@ fn summed_index(func: &mut Function, site: Site<'_>, op: Op) -> Option<()> {
     let [varying, invariant] = varying_and_invariant(func, site, sum)?;
     let indexes_an_invariant =
         |user| func.opcode(user) == Opcode::PtrAdd && site.is_invariant(func, func.operand(user, 0));
-    (is_worth_hoisting(func, site, invariant) && func.users(index).all(indexes_an_invariant)).then_some(())?;
+    (site.is_invariant_variable(func, invariant) && func.users(index).all(indexes_an_invariant)).then_some(())?;
     let moved = in_front(func, site, op).ptradd(base, invariant, scale);
     func.rewrite_op(op, Opcode::PtrAdd, Attr::Scale(scale), &[moved, varying]);
     erase_if_unused(func, sum);

@@ -75,7 +75,7 @@ impl Body<'_, '_> {
             .all(|&vector| is_register(self.ty(vector)) && self.ty(vector).bits() == ty.bits())
             .then_some(())?;
         let words = Type::I64.vector(ty.bits() / 64);
-        let vectors: Vec<Value> = vectors.iter().map(|&vector| self.reinterpreted(vector, words)).collect();
+        let vectors: Vec<Value> = vectors.iter().map(|&vector| self.reinterpret(vector, words)).collect();
         let mut parts = Vec::new();
         for first in (0..words.lanes()).step_by(2) {
             let part =
@@ -87,7 +87,7 @@ impl Body<'_, '_> {
             let lanes = 2 * self.ty(parts[0]).lanes();
             parts = parts.chunks(2).map(|pair| self.picked([pair[0], pair[1]], 0..lanes)).collect();
         }
-        Some(self.reinterpreted(parts[0], ty))
+        Some(self.reinterpret(parts[0], ty))
     }
 }
 

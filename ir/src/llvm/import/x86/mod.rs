@@ -29,10 +29,6 @@ impl Body<'_, '_> {
         }
     }
 
-    fn reinterpreted(&mut self, value: Value, ty: Type) -> Value {
-        if self.ty(value) == ty { value } else { self.builder.cast(Opcode::Bitcast, value, ty) }
-    }
-
     fn picked(&mut self, sources: [Value; 2], lanes: std::ops::Range<u32>) -> Value {
         let ty = self.ty(sources[0]).element().vector(lanes.len() as u32);
         self.builder.value(Opcode::ShuffleVector, Attr::Shuffle(lanes.collect()), &sources, ty)

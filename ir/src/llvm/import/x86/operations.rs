@@ -49,7 +49,7 @@ impl Body<'_, '_> {
 
     fn sign_bits(&mut self, vector: Value) -> Value {
         let ty = self.ty(vector);
-        let numbers = self.reinterpreted(vector, ty.with_element(Type::int(ty.element_bits())));
+        let numbers = self.reinterpret(vector, ty.with_element(Type::int(ty.element_bits())));
         self.builder.icmp_int(IntPredicate::Slt, numbers, 0)
     }
 
@@ -77,7 +77,7 @@ impl Body<'_, '_> {
             "i" if count_ty == Type::I32 => count,
             "v" if count_ty == ty => count,
             "" if is_register(count_ty) => {
-                let words = self.reinterpreted(count, Type::I64.vector(count_ty.bits() / 64));
+                let words = self.reinterpret(count, Type::I64.vector(count_ty.bits() / 64));
                 self.extract_lane(words, 0)
             }
             _ => return None,
@@ -122,8 +122,7 @@ impl Body<'_, '_> {
     /// Adds to each lane of `sum` the four products of its unsigned `bytes` and signed `weights`.
     fn add_byte_products(&mut self, sum: Value, bytes: Value, weights: Value) -> Value {
         let ty = self.ty(sum);
-        let [bytes, weights] =
-            [bytes, weights].map(|lanes| self.reinterpreted(lanes, Type::I16.vector(2 * ty.lanes())));
+        let [bytes, weights] = [bytes, weights].map(|lanes| self.reinterpret(lanes, Type::I16.vector(2 * ty.lanes())));
         let b = &mut self.builder;
         let raised = b.binary_int(Opcode::Shl, weights, 8);
         let even = [b.binary_int(Opcode::And, bytes, 0xff), b.binary_int(Opcode::AShr, raised, 8)];
