@@ -1,13 +1,13 @@
 //! The whole job on `examples/row-sums.hir`: profile it, optimize it with and without its histograms, and time both.
 
+use hopt::ir::Module;
+use hopt::passes::{OptLevel, Pipeline, PipelineOptions, RemarkKind, Settings};
 use hopt::profile::{Training, to_text, train};
-use hopt_codegen_x86::{Jit, Options};
-use hopt_ir::Module;
-use hopt_passes::{OptLevel, Pipeline, PipelineOptions, RemarkKind, Settings};
+use hopt::x86::{Jit, Options};
 use std::error::Error;
 use std::time::{Duration, Instant};
 
-const SOURCE: &str = include_str!("../../examples/row-sums.hir");
+const SOURCE: &str = include_str!("row-sums.hir");
 const KERNEL: &str = "sum_rows";
 const RUNS: usize = 5;
 
@@ -16,7 +16,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 fn main() -> Result<()> {
     let (options, mut settings) = (Options::host(), Settings::default());
     (settings.target, settings.remarks) = (options.target.clone(), true);
-    let mut plain = hopt_ir::text::parse("examples/row-sums.hir", SOURCE)?;
+    let mut plain = hopt::ir::text::parse("examples/row-sums.hir", SOURCE)?;
     Pipeline::preparation().run(&mut plain, &settings)?;
 
     let mut instrumented = plain.clone();
@@ -25,7 +25,7 @@ fn main() -> Result<()> {
     training.args.push("train".into());
     let mut profile = train(&instrumented, &training)?.profile;
     let mut profiled = plain.clone();
-    hopt_passes::profile::attach(&mut profiled, &profile);
+    hopt::passes::profile::attach(&mut profiled, &profile);
     profile.functions.retain(|function| function.name.as_str() == KERNEL);
     println!("== The histograms of a training run in the interpreter\n\n{}", to_text(&profile));
 

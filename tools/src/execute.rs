@@ -11,11 +11,11 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 /// A run that has ended.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Finished {
+pub(crate) struct Finished {
     /// The program's exit status.
-    pub status: u8,
+    pub(crate) status: u8,
     /// What the program counted, if it is instrumented.
-    pub profile: Option<Profile>,
+    pub(crate) profile: Option<Profile>,
 }
 
 impl Finished {
@@ -34,7 +34,7 @@ fn require_main(module: &Module) -> Result<(), Error> {
 }
 
 /// Runs the program in the interpreter, which stops it where its behaviour is undefined. `args` starts with its name.
-pub fn interpret(module: &Module, args: &[String], limits: Limits) -> Result<Finished, Error> {
+pub(crate) fn interpret(module: &Module, args: &[String], limits: Limits) -> Result<Finished, Error> {
     require_main(module)?;
     let mut stdout: Box<dyn Write> =
         if io::stdout().is_terminal() { Box::new(io::stdout()) } else { Box::new(BufWriter::new(io::stdout())) };
@@ -48,7 +48,7 @@ pub fn interpret(module: &Module, args: &[String], limits: Limits) -> Result<Fin
 ///
 /// # Safety
 /// The program runs unchecked in this process, so it must be free of undefined behaviour.
-pub unsafe fn run_native(module: &mut Module, args: &[String], options: &Options) -> Result<Finished, Error> {
+pub(crate) unsafe fn run_native(module: &mut Module, args: &[String], options: &Options) -> Result<Finished, Error> {
     require_main(module)?;
     if options.target.level > hopt_codegen_x86::host_level() {
         return Err(Error::usage(format_args!("this machine cannot run code for {}", options.target.level)));

@@ -20,7 +20,7 @@ const BAR_WIDTH: f64 = 20.0;
 /// What differs between the runs A and B: the weights of functions, the shapes of loops, and the paths taken.
 ///
 /// Each list is cut to its `top` entries. Functions that were edited in between are compared where they still match.
-pub fn to_diff(a: &Profile, b: &Profile, top: usize) -> String {
+pub(crate) fn to_diff(a: &Profile, b: &Profile, top: usize) -> String {
     let wholes = [a, b].map(|profile| profile.functions.iter().map(own_cost).sum());
     let mut diff = Diff { wholes, ..Diff::default() };
     let mut unpaired = HashMap::<&str, Vec<(usize, &FunctionProfile)>>::new();

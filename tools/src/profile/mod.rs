@@ -11,14 +11,14 @@ mod trace;
 mod training;
 pub(crate) mod views;
 
-pub use diff::to_diff;
+pub(crate) use diff::to_diff;
 pub(crate) use feedback::FeedbackOptions;
 pub use files::load;
 pub use show::{to_json, to_text};
 pub(crate) use subpaths::SubpathOptions;
-pub use trace::trace;
+pub(crate) use trace::trace;
 pub use training::{Training, TrainingRun, train};
-pub use views::{to_flat, to_graph, to_paths};
+pub(crate) use views::{to_flat, to_graph, to_paths};
 
 use hopt_ir::{Diagnostic, Module};
 use std::os::unix::ffi::OsStrExt;

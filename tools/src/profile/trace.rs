@@ -20,7 +20,7 @@ const PROFILE_MARK: u64 = u64::MAX;
 /// Runs `program` and returns the profile of that one run, with its whole-program path.
 ///
 /// A `.hir` or `.ll` file is interpreted. Anything else must be, or start, a program built with `hcc -fprofile-trace`.
-pub fn trace(program: &Path, args: &[OsString]) -> Result<Profile, Error> {
+pub(crate) fn trace(program: &Path, args: &[OsString]) -> Result<Profile, Error> {
     let mut sequitur = Sequitur::default();
     let mut profile = if program.extension().is_some_and(|extension| extension == "hir" || extension == "ll") {
         let source = Source::read(Some(program))?;

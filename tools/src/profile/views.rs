@@ -6,7 +6,7 @@ use hopt_ir::profile::{Path, Profile};
 use std::fmt::{self, Write};
 
 /// The `top` functions that executed the most instructions themselves.
-pub fn to_flat(profile: &Profile, top: usize) -> String {
+pub(crate) fn to_flat(profile: &Profile, top: usize) -> String {
     let graph = CallGraph::new(profile);
     let ranked = graph.ranked(|node| node.own);
     written(|text| {
@@ -27,7 +27,7 @@ pub fn to_flat(profile: &Profile, top: usize) -> String {
 /// The `top` functions that cost the most with their callees, each between its callers and its callees.
 ///
 /// If there are `names`, only the functions that have one of them are listed.
-pub fn to_graph(profile: &Profile, names: &[String], top: usize) -> String {
+pub(crate) fn to_graph(profile: &Profile, names: &[String], top: usize) -> String {
     let graph = CallGraph::new(profile);
     let mut ranked = graph.ranked(|node| node.total);
     ranked.retain(|&number| names.is_empty() || names.iter().any(|name| *profile.functions[number].name == **name));
@@ -135,7 +135,7 @@ pub(crate) fn hot_paths(profile: &Profile) -> Vec<HotPath> {
 }
 
 /// The `top` paths that executed the most instructions.
-pub fn to_paths(profile: &Profile, top: usize) -> String {
+pub(crate) fn to_paths(profile: &Profile, top: usize) -> String {
     let (paths, whole) = (hot_paths(profile), profile.functions.iter().map(own_cost).sum());
     if paths.is_empty() {
         return "no paths were recorded; build with -fprofile-generate -fprofile-paths\n".into();

@@ -1,6 +1,6 @@
 //! Tunes parameters and the order of passes to one program, by timing it.
 //!
-//! [`search`] tries changes on a [`Bench`], and finds a [`Tuning`]. The bench of `hopt --tune` builds and runs real
+//! `search` tries changes on a `Bench`, and finds a `Tuning`. The bench of `hopt --tune` builds and runs real
 //! programs.
 
 mod command;
