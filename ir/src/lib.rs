@@ -58,7 +58,7 @@ mod verify;
 pub use attr::{
     Access, AliasTag, AsmRegister, AtomicOrdering, Attr, CallSite, EncodedAsm, InlineAsm, RmwOperator, TagStep,
 };
-pub use builder::Builder;
+pub use builder::{Builder, Local};
 pub use constant::{Constant, sign_extend, truncate};
 pub use diagnostic::Diagnostic;
 pub use entity::{Block, Entity, EntityMap, Op, Region, Value};

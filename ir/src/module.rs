@@ -36,6 +36,11 @@ impl Module {
         symbol
     }
 
+    /// Declares a function, unless the name has a symbol already, and returns that symbol.
+    pub fn declare(&mut self, name: Name, signature: Signature) -> &mut Symbol {
+        self.symbols.0.entry(name.clone()).or_insert_with(|| Symbol::function(name, signature))
+    }
+
     /// Whether this module provides `name`, rather than only referring to it.
     pub fn defines(&self, name: &str) -> bool {
         self.symbols.get(name).is_some_and(|symbol| match &symbol.kind {

@@ -61,6 +61,13 @@ impl Display for Module {
     }
 }
 
+/// As in a declaration: `(ptr, i64) -> i32`.
+impl Display for Signature {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write_signature(f, self, |_| String::new())
+    }
+}
+
 /// A body knows nothing of its symbol, so this leaves out the linkage and attributes, and spells out every call.
 impl Display for Function {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

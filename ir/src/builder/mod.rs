@@ -1,5 +1,11 @@
 //! Creates operations at a cursor.
 
+mod regions;
+mod variables;
+
+pub use variables::Local;
+
+use crate::dialect::DialectOp;
 use crate::{
     Access, Attr, Block, CallSite, Edge, Flags, FloatPredicate, Function, InsertPoint, IntPredicate, Loc, Name, Op,
     Opcode, Shape, Signature, Type, Value,
@@ -9,6 +15,29 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 /// Inserts operations at a cursor, each after the last. It folds nothing, and leaves checking to the verifier.
+///
+/// ```
+/// use hopt_ir::{Builder, Function, Module, Opcode, Signature, Type};
+///
+/// // The sum of the numbers below `n`.
+/// let mut func = Function::new("triangle".into(), Signature::new(&[Type::I64], &[Type::I64]));
+/// let n = func.params()[0];
+/// let mut build = Builder::new(&mut func);
+/// let zero = build.int(Type::I64, 0);
+/// let sum = build.variable("sum", zero);
+/// let index = build.begin_for(zero, n, 1);
+/// let old = build.get(sum);
+/// let new = build.binary(Opcode::Add, old, index);
+/// build.set(sum, new);
+/// build.end();
+/// let total = build.get(sum);
+/// build.ret(&[total]);
+///
+/// let mut module = Module::default();
+/// module.define(func);
+/// hopt_ir::verify(&module)?;
+/// # Ok::<(), hopt_ir::Diagnostic>(())
+/// ```
 pub struct Builder<'f> {
     /// The function being built, for constants, blocks and queries.
     pub func: &'f mut Function,
@@ -19,6 +48,12 @@ pub struct Builder<'f> {
 }
 
 impl<'f> Builder<'f> {
+    /// Appends to the entry block, which is where a new function starts.
+    pub fn new(func: &'f mut Function) -> Self {
+        let entry = func.entry();
+        Self::at_end(func, entry)
+    }
+
     /// Inserts at `cursor`. Before an operation, new ones take its location.
     #[inline]
     pub fn at(func: &'f mut Function, cursor: InsertPoint) -> Self {
@@ -85,6 +120,16 @@ impl<'f> Builder<'f> {
         self.func.int(ty, value)
     }
 
+    /// The float constant nearest to `value`.
+    pub fn float(&mut self, ty: Type, value: f64) -> Value {
+        self.func.float(ty, value)
+    }
+
+    /// An operation of a dialect.
+    pub fn dialect(&mut self, op: DialectOp, operands: &[Value], results: &[Type]) -> Op {
+        self.op(Opcode::Dialect, Attr::Dialect(Arc::new(op)), operands, results)
+    }
+
     /// An operation whose result has the type of its one operand.
     pub fn unary(&mut self, opcode: Opcode, operand: Value) -> Value {
         self.value(opcode, Attr::None, &[operand], self.func.ty(operand))
@@ -149,6 +194,12 @@ impl<'f> Builder<'f> {
     /// The address `base + index * scale`.
     pub fn ptradd(&mut self, base: Value, index: Value, scale: i64) -> Value {
         self.value(Opcode::PtrAdd, Attr::Scale(scale), &[base, index], Type::PTR)
+    }
+
+    /// The address of element `index`, an `i64`, in an array of `ty`. It is poison if it lies outside the array.
+    pub fn element(&mut self, ty: Type, array: Value, index: Value) -> Value {
+        let address = self.ptradd(array, index, ty.bytes().next_power_of_two() as i64);
+        self.flagged(address, Flags::INBOUNDS)
     }
 
     /// The address `bytes` past `base`, which is `base` itself for zero.
@@ -227,78 +278,5 @@ impl<'f> Builder<'f> {
     /// Ends a block that control never reaches the end of.
     pub fn unreachable(&mut self) -> Op {
         self.op(Opcode::Unreachable, Attr::None, &[], &[])
-    }
-
-    /// A `for` over `[lower, upper, step]`. `body` gets the index and the carried values, and returns the next ones.
-    pub fn for_loop(
-        &mut self,
-        range: [Value; 3],
-        initial: &[Value],
-        body: impl FnOnce(&mut Self, Value, &[Value]) -> Vec<Value>,
-    ) -> Op {
-        let carried = self.types(initial);
-        let op = self.op(Opcode::For, Attr::None, &[&range, initial].concat(), &carried);
-        let args = [&[self.func.ty(range[0])], &carried[..]].concat();
-        self.region(op, &args, Opcode::Yield, |builder, args| body(builder, args[0], &args[1..]));
-        op
-    }
-
-    /// A `while`. `test` gets the carried values, and returns whether to go on and the values that
-    /// go to `body` or become the results. `body` returns the next carried values.
-    pub fn while_loop(
-        &mut self,
-        initial: &[Value],
-        test: impl FnOnce(&mut Self, &[Value]) -> (Value, Vec<Value>),
-        body: impl FnOnce(&mut Self, &[Value]) -> Vec<Value>,
-    ) -> Op {
-        let op = self.op(Opcode::While, Attr::None, initial, &[]);
-        let passed = self.region(op, &self.types(initial), Opcode::Condition, |builder, args| {
-            let (go_on, passed) = test(builder, args);
-            [vec![go_on], passed].concat()
-        });
-        self.region(op, &passed[1..], Opcode::Yield, body);
-        self.with_results(op, &passed[1..])
-    }
-
-    /// An `if`. Each arm returns the results.
-    pub fn if_else(
-        &mut self,
-        condition: Value,
-        then: impl FnOnce(&mut Self) -> Vec<Value>,
-        otherwise: impl FnOnce(&mut Self) -> Vec<Value>,
-    ) -> Op {
-        let op = self.op(Opcode::If, Attr::None, &[condition], &[]);
-        let results = self.region(op, &[], Opcode::Yield, |builder, _| then(builder));
-        self.region(op, &[], Opcode::Yield, |builder, _| otherwise(builder));
-        self.with_results(op, &results)
-    }
-
-    /// Fills a new region of `op`, and returns the types that leave it.
-    fn region(
-        &mut self,
-        op: Op,
-        args: &[Type],
-        terminator: Opcode,
-        fill: impl FnOnce(&mut Self, &[Value]) -> Vec<Value>,
-    ) -> Vec<Type> {
-        let region = self.func.add_region(op, args);
-        let entry = self.func.region_entry(region);
-        let outside = std::mem::replace(&mut self.cursor, InsertPoint::End(entry));
-        let args = self.func.block_args(entry).to_vec();
-        let leaving = fill(self, &args);
-        self.op(terminator, Attr::None, &leaving, &[]);
-        self.cursor = outside;
-        self.types(&leaving)
-    }
-
-    fn with_results(&mut self, op: Op, types: &[Type]) -> Op {
-        for &ty in types {
-            self.func.add_result(op, ty);
-        }
-        op
-    }
-
-    fn types(&self, values: &[Value]) -> Vec<Type> {
-        values.iter().map(|&value| self.func.ty(value)).collect()
     }
 }
