@@ -1,7 +1,7 @@
 //! Runs a module's `@main` as if it were this process, with its standard streams.
 
-use crate::{Error, asm, driver};
-use hopt_codegen_x86::{Jit, Options};
+use crate::{Error, jit};
+use hopt_codegen_x86::Options;
 use hopt_interp::{Interpreter, Limits};
 use hopt_ir::profile::Profile;
 use hopt_ir::{Diagnostic, Module};
@@ -53,10 +53,7 @@ pub(crate) unsafe fn run_native(module: &mut Module, args: &[String], options: &
     if options.target.level > hopt_codegen_x86::host_level() {
         return Err(Error::usage(format_args!("this machine cannot run code for {}", options.target.level)));
     }
-    let jit = driver::compile(module, options, |module| {
-        asm::encode(module, &options.target)?;
-        Ok(Jit::new(module, options)?)
-    })?;
+    let jit = jit::load(module, options, |_| None)?;
     // The program may leave threads running in its code.
     let jit = Box::leak(Box::new(jit));
     // SAFETY: the caller vouches for the program, and the code is never unmapped.

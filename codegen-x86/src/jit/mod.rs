@@ -16,6 +16,8 @@ use rustc_hash::FxBuildHasher;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
 /// A module loaded into this process.
 ///
@@ -34,6 +36,8 @@ pub struct Jit {
 
 // SAFETY: the raw pointers inside are to memory and libraries that it owns, and that belong to no thread.
 unsafe impl Send for Jit {}
+// SAFETY: through a shared reference it changes only the list of thread-local blocks, which has a lock.
+unsafe impl Sync for Jit {}
 
 impl Jit {
     /// Compiles and loads `module`. What it does not define comes from this process and the C library.
@@ -76,10 +80,17 @@ impl Jit {
     }
 
     /// A copy of the present contents of a variable that the module defines.
+    ///
+    /// Other threads may be running the module's code. Each aligned group of eight bytes is read at once.
     pub fn variable(&self, name: &str) -> Option<Vec<u8>> {
         let size = self.definitions.get(name).filter(|definition| definition.content != Content::Code)?.size;
-        // SAFETY: the variable has that many readable bytes for as long as the module is loaded.
-        Some(unsafe { std::slice::from_raw_parts(self.address(name)?, size as usize) }.to_vec())
+        let start = self.address(name)?.cast::<AtomicU8>();
+        // SAFETY: the variable has that many readable bytes for as long as the module is loaded, any bits are a valid
+        // atomic, and relaxed loads work on read-only pages too.
+        let (head, words, tail) = unsafe { std::slice::from_raw_parts(start, size as usize).align_to::<AtomicU64>() };
+        let byte = |byte: &AtomicU8| byte.load(Relaxed);
+        let middle = words.iter().flat_map(|word| word.load(Relaxed).to_ne_bytes());
+        Some(head.iter().map(byte).chain(middle).chain(tail.iter().map(byte)).collect())
     }
 
     /// Runs the constructors, `main`, the exit handlers and the destructors, and returns the exit status, also

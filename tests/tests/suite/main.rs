@@ -1,5 +1,6 @@
 //! The tests that span crates. They share one binary, so that it is linked once.
 
+mod builder;
 mod c_campaigns;
 mod counters;
 mod dialect;
@@ -7,6 +8,7 @@ mod fidelity;
 mod file_tests;
 mod generated;
 mod invalid_modules;
+mod jit;
 mod reference;
 mod repeated_work;
 mod reproducers;
