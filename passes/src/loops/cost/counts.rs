@@ -5,6 +5,8 @@ use hopt_ir::profile::Histogram;
 
 /// The weight of the usual counts beside a profile's, which keeps a plan from being ruinous on another input.
 const DOUBT: f64 = 0.02;
+/// The mispredictions of a loop that runs what another left over, if that is anything at random.
+const RESIDUE_MISSES: f64 = 0.75;
 /// A branch predictor does not learn the end of a run longer than this.
 const LEARNED_RUN: u64 = 96;
 
@@ -103,6 +105,9 @@ impl Counts {
     /// The mispredictions of loops that run one after the other, and share out these counts as `stages` say.
     pub(crate) fn staged_misses(&self, stages: &[Self]) -> f64 {
         // Once one branch has told which of a few counts this is, the others are predicted from it.
-        stages.iter().map(Self::exit_misses).sum::<f64>().min(1.5 * self.exit_misses())
+        let seen = stages.iter().map(Self::exit_misses).sum::<f64>().min(1.5 * self.exit_misses());
+        // Nothing is known of another input's residues, on which every later stage branches.
+        let doubted = self.expect(|_| 1.0) - self.share();
+        seen + doubted * RESIDUE_MISSES * stages.len().saturating_sub(1) as f64
     }
 }
