@@ -115,6 +115,7 @@ impl Inliner<'_> {
             if chosen.is_empty() {
                 break;
             }
+            splice::forget_independence(func);
             // From the last call to the first, so that splitting a block moves each operation once.
             chosen.sort_by_key(|&(position, _)| std::cmp::Reverse(position));
             let mut indirect = Vec::new();

@@ -2,7 +2,7 @@
 
 use super::restrict;
 use crate::loops::trips::scale_histograms;
-use hopt_ir::{Attr, Block, Builder, CloneMap, Function, InsertPoint, Op, Opcode, Passing, Type, Value};
+use hopt_ir::{Attr, Block, Builder, CloneMap, Function, InsertPoint, LoopHints, Op, Opcode, Passing, Type, Value};
 
 /// `groups` are those of [`restrict::groups`]. The copy gets `share` of the callee's profile, or else all of it.
 ///
@@ -55,6 +55,16 @@ pub(super) fn inline_call(
     }
     let is_indirect = |&op: &Op| callee.opcode(op) == Opcode::Call && callee.callee(op).is_none();
     callee.blocks().flat_map(|block| callee.ops(block)).filter(is_indirect).map(|op| map.op(op)).collect()
+}
+
+/// Each call has a frame of its own, but the iterations of a loop share the slots of an inlined one.
+pub(super) fn forget_independence(func: &mut Function) {
+    for block in func.all_blocks() {
+        if func.loop_attrs(block).is_some() {
+            let hints = &mut func.loop_attrs_mut(block).hints;
+            *hints = hints.without(LoopHints::INDEPENDENT);
+        }
+    }
 }
 
 /// What the callee sees of `argument`.
