@@ -124,6 +124,8 @@ fn copy(func: &mut Function, site: Site<'_>, test: Test, skipping: Option<f64>) 
     }
     // An entry that leaves by another exit takes as many back edges as before.
     update_histogram(func, body, |trips| match has_other_exits {
+        // An empty histogram is exact, which a guess that every count is zero is not.
+        false if !trips.is_exact() && trips.only(1..).buckets().is_empty() => trips.minus(1).approximate(),
         false => trips.minus(1),
         true => trips.scaled(leaving).minus(1).merged(&trips.scaled(1.0 - leaving)).approximate(),
     });
