@@ -13,12 +13,13 @@ mod edges;
 mod layout;
 mod loop_attrs;
 mod ops;
+mod order;
 mod values;
 
 pub use clone::CloneMap;
 pub use edges::Edge;
-pub use layout::InsertPoint;
 pub use loop_attrs::{LoopAttrs, LoopHints, LoopOrigin};
+pub use order::InsertPoint;
 pub use values::{Use, ValueDef};
 
 use crate::entity::Arena;

@@ -1,68 +1,14 @@
-//! Modules: symbols, data and function bodies.
+//! The names that a module defines or refers to, and how the linker treats them.
 
+use super::Variable;
 use crate::name::keywords;
-use crate::{Function, FunctionAttrs, Name, Signature};
+use crate::{FunctionAttrs, Name, Signature};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-/// A unit of compilation.
-///
-/// Bodies are kept apart from the symbols, so that passes can change many bodies at once while
-/// all of them read the one table.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Module {
-    /// The source file that it was compiled from, if that is known.
-    pub source_file: Option<Name>,
-    /// Every symbol that it defines or refers to.
-    pub symbols: SymbolTable,
-    /// The bodies of the functions that it defines, by name. Each also has a symbol.
-    pub functions: IndexMap<Name, Function, FxBuildHasher>,
-    /// Functions that run before `main`.
-    pub constructors: Vec<StartupCall>,
-    /// Functions that run at exit.
-    pub destructors: Vec<StartupCall>,
-    /// Assembly outside any function, in AT&T syntax. The symbols that it refers to must be marked as used.
-    pub assembly: String,
-}
-
-impl Module {
-    /// Adds a body, with a symbol for it unless it is declared already, and returns that symbol.
-    pub fn define(&mut self, func: Function) -> &mut Symbol {
-        let name = func.name().clone();
-        let declared = self.symbols.0.entry(name.clone());
-        let symbol = declared.or_insert_with(|| Symbol::function(name.clone(), func.signature().clone()));
-        self.functions.insert(name, func);
-        symbol
-    }
-
-    /// Declares a function, unless the name has a symbol already, and returns that symbol.
-    pub fn declare(&mut self, name: Name, signature: Signature) -> &mut Symbol {
-        self.symbols.0.entry(name.clone()).or_insert_with(|| Symbol::function(name, signature))
-    }
-
-    /// Whether this module provides `name`, rather than only referring to it.
-    pub fn defines(&self, name: &str) -> bool {
-        self.symbols.get(name).is_some_and(|symbol| match &symbol.kind {
-            SymbolKind::Function { .. } => self.functions.contains_key(name),
-            SymbolKind::Variable(variable) => variable.initializer.is_some(),
-            SymbolKind::Alias { .. } | SymbolKind::Ifunc { .. } => true,
-        })
-    }
-}
-
-/// A constructor or destructor.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StartupCall {
-    /// The function to call.
-    pub function: Name,
-    /// Constructors with lower numbers run earlier, and destructors later. C's default is 65535.
-    pub priority: u32,
-}
-
 /// The symbols of a module, in the order in which they were added.
 #[derive(Clone, Debug, Default)]
-pub struct SymbolTable(IndexMap<Name, Symbol, FxBuildHasher>);
+pub struct SymbolTable(pub(super) IndexMap<Name, Symbol, FxBuildHasher>);
 
 impl SymbolTable {
     /// Adds a symbol, in place of any earlier one of that name.
@@ -171,7 +117,7 @@ impl Symbol {
 /// What a symbol names.
 #[derive(Clone, Debug, PartialEq)]
 pub enum SymbolKind {
-    /// Code. It is defined here if [`Module::functions`] has a body for it.
+    /// Code. It is defined here if [`Module::functions`](super::Module::functions) has a body for it.
     Function {
         /// How it is called.
         signature: Signature,
@@ -192,59 +138,6 @@ pub enum SymbolKind {
         /// The function of this module that returns its address.
         resolver: Name,
     },
-}
-
-/// A global variable.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Variable {
-    /// In bytes. For a declaration this is only a lower bound.
-    pub size: u64,
-    /// Whether it is never written.
-    pub constant: bool,
-    /// Whether each thread has its own.
-    pub thread_local: bool,
-    /// Whether every function that accesses it computes the address from its symbol. A pass that hands such an
-    /// address to another function, or stores it, must clear this.
-    pub unaliased: bool,
-    /// Its first contents, if this module defines it.
-    pub initializer: Option<Initializer>,
-}
-
-impl Variable {
-    /// A writable variable that starts as `size` zero bytes.
-    pub fn zeroed(size: u64) -> Self {
-        Self { size, initializer: Some(Initializer::default()), ..Self::default() }
-    }
-}
-
-/// The first contents of a variable.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Initializer {
-    /// The leading bytes; the rest are zero, as are those under a relocation.
-    pub bytes: Vec<u8>,
-    /// The addresses among the bytes, in order of offset.
-    pub relocations: Vec<Relocation>,
-}
-
-/// Eight bytes of a variable that hold an address.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Relocation {
-    /// Where they are in the variable.
-    pub offset: u64,
-    /// The symbol that they point into.
-    pub symbol: Name,
-    /// The distance from its start.
-    pub addend: i64,
-}
-
-impl Relocation {
-    /// The address `symbol + addend`, stored at `offset`.
-    pub fn new(offset: u64, symbol: Name, addend: i64) -> Self {
-        Self { offset, symbol, addend }
-    }
 }
 
 keywords! {
