@@ -33,8 +33,8 @@ mod vector;
 mod whole_program;
 
 pub use manager::{
-    Analysis, Context, Edit, Failure, ModuleContext, Parameter, Params, Pass, Pipeline, PipelineError, Remark,
-    RemarkKind, Report, Settings, UsageError,
+    Analysis, Context, Edit, FORCE, Failure, ModuleContext, Parameter, Params, Pass, Pipeline, PipelineError, Remark,
+    RemarkKind, Report, Settings, Snapshot, UsageError,
 };
 pub use pipelines::{OptLevel, PipelineOptions};
 pub use table::PASSES;

@@ -66,6 +66,13 @@ impl Error {
         self
     }
 
+    /// Makes the notes that give a command line of `hopt` name `tool` instead.
+    #[cfg(feature = "tools")]
+    pub(crate) fn for_tool(mut self, tool: &str) -> Self {
+        self.notes.iter_mut().for_each(|note| *note = note.replacen(": hopt --", &format!(": {tool} --"), 1));
+        self
+    }
+
     /// Takes the source line from `text`, if the error lies in `file`.
     pub(crate) fn with_source(mut self, file: &str, text: &str) -> Self {
         if let Some(position) = self.position().filter(|position| position.file.as_str() == file) {

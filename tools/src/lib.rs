@@ -44,6 +44,8 @@ mod asm;
 #[cfg(feature = "tools")]
 mod cc;
 #[cfg(feature = "tools")]
+mod changes;
+#[cfg(feature = "tools")]
 pub mod commands;
 #[cfg(all(feature = "passes", feature = "x86"))]
 mod crash;
@@ -57,6 +59,8 @@ mod execute;
 #[cfg(all(feature = "passes", feature = "x86"))]
 pub mod jit;
 #[cfg(feature = "tools")]
+mod html;
+#[cfg(feature = "tools")]
 mod lto;
 #[cfg(feature = "tools")]
 #[doc(hidden)]
@@ -67,11 +71,15 @@ mod process;
 pub mod profile;
 #[cfg(feature = "tools")]
 pub mod reduce;
+#[cfg(feature = "passes")]
+mod registry;
 #[cfg(feature = "tools")]
 mod remarks;
 #[cfg(feature = "tools")]
 mod report;
 mod source;
+#[cfg(all(feature = "passes", feature = "interp"))]
+pub mod testing;
 #[cfg(feature = "tools")]
 #[doc(hidden)]
 pub mod tune;
@@ -89,4 +97,6 @@ pub use hopt_ir as ir;
 pub use hopt_passes as passes;
 
 pub use error::{Error, ErrorKind};
+#[cfg(feature = "passes")]
+pub use registry::Registry;
 pub use source::{Source, load};

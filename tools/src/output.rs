@@ -1,6 +1,7 @@
 //! Writes results so that a failure never leaves half a file.
 
 use crate::Error;
+use crate::commands::progress;
 use std::fs::{self, OpenOptions, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -17,7 +18,7 @@ pub fn write(path: Option<&Path>, bytes: &[u8]) -> Result<(), Error> {
     let path = path.filter(|path| *path != Path::new("-"));
     let written = match path {
         Some(path) => write_file(path, bytes),
-        None => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+        None => progress::aside(|| io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())),
     };
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

@@ -1,7 +1,7 @@
 //! What a run of the passes has to say, for people and for programs.
 
 use hopt_ir::SourcePosition;
-use hopt_passes::{PASSES, Parameter, Remark, RemarkKind, Report};
+use hopt_passes::{PASSES, Parameter, Pass, Remark, RemarkKind, Report};
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -69,11 +69,11 @@ pub(crate) fn times(report: &Report) -> String {
     table
 }
 
-/// Every pass, with its parameters and their defaults.
-pub(crate) fn pass_list() -> String {
-    let width = PASSES.iter().map(|pass| pass.name.len()).max().unwrap_or(0);
+/// Each of `passes`, with its parameters and their defaults.
+pub(crate) fn pass_list(passes: &[Pass]) -> String {
+    let width = passes.iter().map(|pass| pass.name.len()).max().unwrap_or(0);
     let mut list = String::new();
-    for pass in PASSES {
+    for pass in passes {
         let _ = writeln!(list, "{:width$}  {}", pass.name, pass.summary);
         for &&Parameter { name, summary, default, min, max, .. } in pass.parameters {
             let _ = match max {

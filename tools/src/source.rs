@@ -1,6 +1,7 @@
 //! Reads a module from a file or from standard input.
 
 use crate::Error;
+use hopt_ir::dialect::Dialects;
 use hopt_ir::text::MAX_TEXT_BYTES;
 use hopt_ir::{Diagnostic, Module, SourcePosition};
 use std::io::{self, Read};
@@ -64,11 +65,16 @@ impl Source {
 
     /// The verified module.
     pub fn parse(&self) -> Result<Module, Error> {
+        self.parse_with(&Dialects::default())
+    }
+
+    /// The verified module, which may use the operations of `dialects`.
+    pub fn parse_with(&self, dialects: &Dialects) -> Result<Module, Error> {
         let extension = Path::new(&self.name).extension().map(|extension| extension.to_ascii_lowercase());
         let parsed = if extension.as_ref().is_some_and(|extension| extension == "ll") {
             hopt_ir::llvm::import(self.text.trim_start_matches('\u{feff}'), &self.name)
         } else {
-            hopt_ir::text::parse(&self.name, &self.text)
+            hopt_ir::text::parse_with(&self.name, &self.text, dialects)
         };
         parsed.map_err(|diagnostic| {
             let error = self.explain(diagnostic.into());

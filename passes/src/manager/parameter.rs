@@ -1,6 +1,6 @@
 //! The numbers and switches that steer passes.
 
-use super::UsageError;
+use super::{Pass, UsageError};
 use crate::PASSES;
 
 /// A number that a pass reads. A switch is one that goes from 0 to 1.
@@ -19,8 +19,10 @@ pub struct Parameter {
     pub max: u64,
 }
 
-/// Shared by every transform that has a cost model.
-pub(crate) static FORCE: Parameter =
+/// The switch `force`, which every transform with a cost model lists among its parameters.
+///
+/// [`ModuleContext::is_forced`](super::ModuleContext::is_forced) reads it.
+pub static FORCE: Parameter =
     Parameter::switch("force", false, "act wherever it is legal, whatever the cost model says");
 
 impl Parameter {
@@ -42,7 +44,12 @@ pub struct Params(Vec<(&'static str, u64)>);
 impl Params {
     /// Sets a parameter of any built-in pass from `NAME=VALUE`. A bare `NAME` turns a switch on.
     pub fn assign(&mut self, assignment: &str) -> Result<(), UsageError> {
-        let all: Vec<&Parameter> = PASSES.iter().flat_map(|pass| pass.parameters).copied().collect();
+        self.assign_with(assignment, PASSES)
+    }
+
+    /// The same for a parameter of any pass in `table`.
+    pub fn assign_with(&mut self, assignment: &str, table: &[Pass]) -> Result<(), UsageError> {
+        let all: Vec<&Parameter> = table.iter().flat_map(|pass| pass.parameters).copied().collect();
         self.assign_among(assignment, &all, "parameter")
     }
 

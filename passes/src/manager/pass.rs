@@ -69,8 +69,9 @@ impl Pass {
         Self { parameters, ..self }
     }
 
-    /// Says that it works on loops, and has these built-in function passes run first, without remarks.
-    pub(crate) const fn after(self, prerequisites: &'static str) -> Self {
+    /// Says that this function pass works on loops, and has a pipeline of built-in function passes, such as
+    /// `mem2reg,licm`, run first and without remarks. If that names anything else, running the pass fails.
+    pub const fn after(self, prerequisites: &'static str) -> Self {
         Self { prerequisites, on_loops: true, ..self }
     }
 

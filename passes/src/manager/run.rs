@@ -4,7 +4,8 @@ use super::context::Cache;
 use super::history::{History, Need};
 use super::pass::Body;
 use super::pipeline::Step;
-use super::{Context, ModuleContext, Params, Pipeline, Remark, RemarkKind};
+use super::snapshot::{FunctionText, ModuleText};
+use super::{Context, ModuleContext, Params, Pipeline, Remark, RemarkKind, Snapshot};
 use crate::analysis::shape::Shape;
 use hopt_ir::analysis::Dominators;
 use hopt_ir::lower::{lower_dialects, lower_regions};
@@ -13,6 +14,9 @@ use rayon::prelude::*;
 use std::fmt::{self, Display};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
+
+/// Snapshots lay the lowering that a pass needs to the pass which does nothing else.
+const LOWERING: &str = "lower-regions";
 
 /// How to run a pipeline. The threads are those of the current rayon pool.
 #[derive(Clone, Debug, Default)]
@@ -28,8 +32,8 @@ pub struct Settings {
     pub verify_each: bool,
     /// The passes after which to list the IR.
     pub print_after: Vec<String>,
-    /// Whether to list the IR after every pass that changes it.
-    pub print_changed: bool,
+    /// Whether to keep the text before and after every pass that changes it, in [`Report::snapshots`].
+    pub snapshots: bool,
     /// How many optimizations run before the rest are skipped. One pass on one function counts as one.
     pub bisect_limit: Option<u64>,
     /// The variants and the saved choices of `tune-loops`.
@@ -46,6 +50,8 @@ pub struct Report {
     pub times: Vec<(&'static str, Duration)>,
     /// How many optimizations a bisection has to choose from.
     pub optimizations: u64,
+    /// What each pass did to each function, if the settings ask for that. Those of one function are in order.
+    pub snapshots: Vec<Snapshot>,
 }
 
 impl Report {
@@ -60,6 +66,7 @@ impl Report {
     pub fn absorb(&mut self, other: Self) {
         self.optimizations += other.optimizations;
         self.remarks.extend(other.remarks);
+        self.snapshots.extend(other.snapshots);
         other.times.into_iter().for_each(|(pass, time)| self.add_time(pass, time));
     }
 }
@@ -182,10 +189,12 @@ fn run_on_function(
 ) -> Result<Report, PipelineError> {
     let (mut report, cache) = (Report::default(), Cache::default());
     let mut history = History::default();
+    let mut text = (settings.snapshots && turns.is_some()).then(|| FunctionText::of(func));
     let is_finished =
         symbols.get(func.name()).is_some_and(|own| own.function_attrs().contains(FunctionAttrs::OPTIMIZED));
     for (position, step) in steps.iter().enumerate().filter(|(_, step)| !(is_finished && step.pass.optimizes)) {
         let Body::Function(run) = step.pass.body else { continue };
+        let said = report.remarks.len();
         let shared = ModuleContext { settings, step, remarks: &mut report.remarks };
         let mut cx = Context { symbols, cache: &cache, shared };
         if let Some(turns) = turns.as_mut().filter(|_| step.pass.optimizes) {
@@ -195,7 +204,6 @@ fn run_on_function(
             }
         }
         let (before, changes) = (func.revision(), cx.changes(func));
-        let old_text = settings.print_changed.then(|| func.to_string());
         let need = history.need(step, &steps[position + 1..], before);
         let (mut outcome, mut time) = (Ok(()), Duration::ZERO);
         if need != Need::Skip {
@@ -203,7 +211,9 @@ fn run_on_function(
             cache.last_run.set(history.last_run(step));
             outcome = guarded(|| {
                 if !step.pass.takes_regions {
+                    let lowered = text.as_mut().filter(|_| func.has_regions() && step.pass.name != LOWERING);
                     keep_plain(func, &cx);
+                    report.snapshots.extend(lowered.and_then(|text| text.update(LOWERING, func, &[])));
                 }
                 establish(step.pass.prerequisites, func, symbols, settings);
                 run(func, &mut cx);
@@ -220,7 +230,10 @@ fn run_on_function(
             failure,
         })?;
         if turns.is_some() {
-            cx.list_after(old_text, || func.to_string());
+            cx.list_after(func);
+        }
+        if let Some(text) = text.as_mut().filter(|_| need != Need::Skip) {
+            report.snapshots.extend(text.update(step.pass.name, func, &report.remarks[said..]));
         }
         report.add_time(step.pass.name, time);
     }
@@ -234,15 +247,20 @@ fn run_on_module(
     report: &mut Report,
 ) -> Result<(), PipelineError> {
     let Body::Module(run) = step.pass.body else { return Ok(()) };
+    let said = report.remarks.len();
     let mut cx = ModuleContext { settings, step, remarks: &mut report.remarks };
     report.optimizations += u64::from(step.pass.optimizes);
     if step.pass.optimizes && !cx.has_turn(report.optimizations, None) {
         return Ok(());
     }
-    let old_text = settings.print_changed.then(|| module.to_string());
+    let mut old_text = settings.snapshots.then(|| ModuleText::of(module));
     let start = Instant::now();
     let mut outcome = guarded(|| {
         module.functions.values_mut().filter(|_| !step.pass.takes_regions).for_each(make_plain);
+        if let Some(text) = &mut old_text {
+            let given = std::mem::replace(text, ModuleText::of(module));
+            report.snapshots.extend(given.compare(LOWERING, text, &[]));
+        }
         run(module, &mut cx).map_err(Failure::Refused)
     })
     .flatten();
@@ -251,7 +269,10 @@ fn run_on_module(
         outcome = verify(module).map_err(Failure::Invalid);
     }
     outcome.map_err(|failure| PipelineError { pass: step.pass.name, function: None, failure })?;
-    cx.list_after(old_text, || module.to_string());
+    cx.list_after(module);
+    if let Some(old_text) = old_text {
+        report.snapshots.extend(old_text.compare(step.pass.name, &ModuleText::of(module), &report.remarks[said..]));
+    }
     report.add_time(step.pass.name, time);
     Ok(())
 }
@@ -260,7 +281,10 @@ fn establish(prerequisites: &str, func: &mut Function, symbols: &SymbolTable, se
     if prerequisites.is_empty() {
         return;
     }
-    let pipeline = Pipeline::parse(prerequisites).expect("prerequisites are built-in passes").without_prerequisites();
+    let pipeline = Pipeline::parse(prerequisites).unwrap_or_else(|error| panic!("in its prerequisites, {error}"));
+    let on_functions = pipeline.passes().all(|pass| matches!(pass.body, Body::Function(_)));
+    assert!(on_functions, "its prerequisites include a pass over the module");
+    let pipeline = pipeline.without_prerequisites();
     let quiet = Settings { target: settings.target.clone(), ..Settings::default() };
     if let Err(error) = pipeline.run_nested(func, symbols, &quiet) {
         panic!("{error}");
@@ -320,14 +344,10 @@ impl ModuleContext<'_> {
         self.settings.bisect_limit.is_none_or(|limit| turn <= limit)
     }
 
-    fn list_after(&mut self, old_text: Option<String>, new_text: impl FnOnce() -> String) {
+    fn list_after(&mut self, text: &impl Display) {
         let pass = self.step.pass.name;
-        let requested = self.settings.print_after.iter().any(|name| name == pass);
-        if requested || old_text.is_some() {
-            let text = new_text();
-            if requested || old_text.as_ref() != Some(&text) {
-                self.remark(RemarkKind::Listing, None, format_args!("// after {pass}\n{text}"));
-            }
+        if self.settings.print_after.iter().any(|name| name == pass) {
+            self.remark(RemarkKind::Listing, None, format_args!("// after {pass}\n{text}"));
         }
     }
 }

@@ -91,3 +91,9 @@ fn it_means_the_same_once_lowered() {
     assert_eq!(results(&lowered), [Some(10), Some(13)]);
     assert_eq!(module.functions["f"].to_string().matches("icmp").count(), 1, "the first `my.cap` folds");
 }
+
+#[test]
+fn a_registry_brings_it_to_test_cases() {
+    let (case, registry) = (format!("// passes: lower-regions\n{TEXT}"), hopt::Registry::new().with_op(Arc::new(Cap)));
+    assert!(hopt::testing::run_case("my.hir", &case, &registry).unwrap().contains("icmp sgt %x, 10"));
+}

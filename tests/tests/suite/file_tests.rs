@@ -1,15 +1,10 @@
 //! Runs every `tests/passes/<pass>/<case>.hir`, and compares the result with the `<case>.snap` beside it.
 //!
-//! The first line of a case is `// passes: <pipeline>`. A second, `// march: x86-64-v3`, may choose the target.
+//! `hopt::testing` describes a case.
 //! `CASES=licm` or `CASES=licm/hoist` runs those whose names start so, and `INSTA_UPDATE=always` accepts their results.
 
-use hopt_interp::{Interpreter, Limits};
-use hopt_ir::{Level, Module, Target};
-use hopt_passes::{Pipeline, Settings};
 use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
-
-const FUEL: u64 = 50_000_000;
 
 fn entries(directory: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
@@ -37,50 +32,8 @@ fn file_tests() {
 }
 
 fn check(path: &Path) {
-    let text = std::fs::read_to_string(path).unwrap();
-    let result = run(path.file_name().unwrap().to_str().unwrap(), &text);
-    let result = result.unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    let result = hopt::testing::snapshot(path, &hopt::Registry::new());
     insta::with_settings!({ snapshot_path => path.parent().unwrap(), prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!(path.file_stem().unwrap().to_str().unwrap(), result);
     });
-}
-
-/// The remarks and listings, and then the module.
-fn run(file: &str, text: &str) -> Result<String, Box<dyn std::error::Error>> {
-    let directive = |key: &str| text.lines().take(2).find_map(|line| line.strip_prefix(key)).map(str::trim);
-    let pipeline = Pipeline::parse(directive("// passes:").ok_or("the first line must be `// passes: <pipeline>`")?)?;
-    let mut settings = Settings::default();
-    settings.remarks = true;
-    settings.verify_each = true;
-    if let Some(level) = directive("// march:") {
-        settings.target = Target::new(Level::from_name(level).ok_or("unknown level")?);
-    }
-
-    let mut module = hopt_ir::text::parse(file, text)?;
-    let before = behaviour(&module).map_err(|error| format!("before the passes: {error}"))?;
-    let report = pipeline.run(&mut module, &settings)?;
-    let printed = module.to_string();
-    let reread = hopt_ir::text::parse("<output>", &printed).map_err(|error| format!("{error}\n{printed}"))?;
-    if reread.to_string() != printed {
-        return Err(format!("printing is not a fixed point:\n{printed}\nbecomes\n{reread}").into());
-    }
-    let after = behaviour(&reread).map_err(|error| format!("after the passes: {error}\n{printed}"))?;
-    if before != after {
-        return Err(format!("@main gave {before:?} before the passes, and {after:?} after them:\n{printed}").into());
-    }
-
-    let remarks = report.remarks.iter().map(|remark| format!("{remark}\n")).collect::<String>();
-    let body = printed.split_once('\n').map_or("", |(_version, body)| body.trim_start());
-    Ok(format!("{remarks}\n{body}").trim_start().to_owned())
-}
-
-/// The exit status and output of `@main`, if there is one.
-fn behaviour(module: &Module) -> Result<Option<(i32, String)>, hopt_interp::Error> {
-    if !module.functions.contains_key("main") {
-        return Ok(None);
-    }
-    let mut output = Vec::new();
-    let status =
-        Interpreter::new(module).stdout(&mut output).limits(Limits::default().with_fuel(FUEL)).run_main(&["case"])?;
-    Ok(Some((status, String::from_utf8_lossy(&output).into_owned())))
 }

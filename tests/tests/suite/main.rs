@@ -9,6 +9,7 @@ mod file_tests;
 mod generated;
 mod invalid_modules;
 mod jit;
+mod outside_passes;
 mod reference;
 mod repeated_work;
 mod reproducers;

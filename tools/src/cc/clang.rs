@@ -4,6 +4,7 @@ use super::inputs::{Language, Source};
 use super::options::Options;
 use super::programs;
 use crate::Error;
+use crate::commands::terminal::Color;
 use hopt_passes::OptLevel;
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -35,8 +36,10 @@ fn configured(clang: &Path, options: &Options) -> Command {
     if !options.has("-Werror") && !options.has("-pedantic-errors") {
         command.args(TOLERATED.map(|warning| format!("-Wno-error={warning}")));
     }
-    if std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none() {
+    if Color::Auto.is_on() {
         command.arg("-fcolor-diagnostics");
+    } else if std::io::stderr().is_terminal() {
+        command.arg("-fno-color-diagnostics");
     }
     command.args(options.verbose.then_some("-v")).args(&options.preprocessor).args(&options.clang);
     command

@@ -6,11 +6,12 @@ use super::options::{Goal, Options};
 use super::pragmas::{self, SplitLoop};
 use super::temps::Form;
 use super::{programs, scratch};
+use crate::commands::terminal::Color;
 use crate::driver::{self, Format};
-use crate::{Error, ErrorKind, lto, output, profile, remarks};
+use crate::{Error, ErrorKind, changes, lto, output, profile, remarks};
 use hopt_ir::profile::Profile;
 use hopt_ir::{Diagnostic, Module};
-use hopt_passes::{OptLevel, Pipeline, Remark, RemarkKind};
+use hopt_passes::{OptLevel, Pipeline, Remark, RemarkKind, Report};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -24,6 +25,17 @@ pub(super) struct Log {
     pub(super) messages: String,
     pub(super) remarks: Vec<Remark>,
     pub(super) reproducer: Reproducer,
+}
+
+impl Log {
+    /// Keeps the remarks of `report`, and what else of it the `options` ask to see.
+    pub(super) fn take(&mut self, report: Report, options: &Options) {
+        self.messages.extend(report.snapshots.iter().map(|snapshot| changes::unified(snapshot, Color::Auto.is_on())));
+        if options.time_report {
+            self.messages += &remarks::times(&report);
+        }
+        self.remarks.extend(report.remarks);
+    }
 }
 
 /// A reproducer for a bug in a pass needs a copy of the input, which costs more than compiling again after the bug.
@@ -249,10 +261,7 @@ impl<'o> Compiler<'o> {
                 Error::internal(symptom)
             })?,
         };
-        if self.options.time_report {
-            log.messages += &remarks::times(&report);
-        }
-        log.remarks.extend(report.remarks);
+        log.take(report, self.options);
         Ok(())
     }
 }

@@ -4,8 +4,9 @@ use super::compile::Log;
 use super::inputs::Input;
 use super::options::Options;
 use super::{programs, response};
+use crate::commands::progress;
 use crate::lto::{self, Job, Link, LinkLine, Parallelism, Recipe};
-use crate::{Error, output, remarks};
+use crate::{Error, output};
 use hopt_passes::Remark;
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
@@ -97,6 +98,7 @@ fn recipe(words: impl Iterator<Item = String>, current: &Options) -> Result<Reci
     let mut options = Options::parse(words.map(OsString::from).collect())?;
     let (settings, asked) = (&mut options.settings, &current.settings);
     (settings.remarks, settings.verify_each) = (asked.remarks, asked.verify_each);
+    settings.snapshots = asked.snapshots;
     settings.print_after.clone_from(&asked.print_after);
     let words = recorded(&options).into_iter().chain(options.pic.then(|| "-fPIC".into())).collect();
     let mut codegen = options.codegen();
@@ -164,11 +166,12 @@ pub(super) fn optimize(
     };
     let wants_remarks = options.settings.remarks;
     let link = Link { line, options: &options.lto.link, parallelism, recipe: &recipe, wants_remarks, product, scratch };
-    let (words, report) = lto::link(&link)?;
-    if options.time_report {
-        log.messages += &remarks::times(&report);
-    }
-    log.remarks.extend(report.remarks);
+    let (words, report) = match options.lto.link.distributor.program {
+        // That has the terminal to itself.
+        Some(_) => lto::link(&link)?,
+        None => progress::during("analysing the whole program", || lto::link(&link))?,
+    };
+    log.take(report, options);
     let arguments: Vec<OsString> = words.into_iter().flat_map(|word| ["-Xlinker".into(), word]).collect();
     if arguments.len() <= MAX_WORDS {
         return Ok(arguments);

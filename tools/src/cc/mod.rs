@@ -14,9 +14,11 @@ mod temps;
 
 pub(crate) use programs::find_linker;
 
-use crate::commands::tool;
+use crate::commands::completions::{self, Shell};
+use crate::commands::{progress, tool};
 use crate::lto::Parallelism;
 use crate::{Error, output, remarks};
+use clap::ValueEnum;
 use compile::{Compiler, Log};
 use hopt_passes::{Remark, RemarkKind};
 use inputs::{Input, Source};
@@ -27,11 +29,22 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+const HELP: &str = include_str!("help.txt");
 
 /// Runs `hcc`.
 pub fn hcc() -> ExitCode {
-    let arguments = std::env::args_os().skip(1).collect();
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    if let Some(shell) = arguments.first().and_then(|first| first.to_str()?.strip_prefix("--completions=")) {
+        return tool::run("hcc", || complete(shell).map(|()| 0));
+    }
     tool::run("hcc", || run(&Options::parse(response::expand(arguments)?)?).map(|()| 0))
+}
+
+fn complete(shell: &str) -> Result<(), Error> {
+    let unknown = |_| Error::usage(format!("`--completions` takes bash, zsh or fish, not `{shell}`"));
+    output::write(None, completions::for_hcc(Shell::from_str(shell, false).map_err(unknown)?, HELP).as_bytes())
 }
 
 fn run(options: &Options) -> Result<(), Error> {
@@ -43,7 +56,7 @@ fn run(options: &Options) -> Result<(), Error> {
         return report(options, lto::run_job(options, plan)?);
     }
     match options.goal {
-        Goal::Help => output::write(None, include_bytes!("help.txt")),
+        Goal::Help => output::write(None, HELP.as_bytes()),
         Goal::Version => output::write(None, version().as_bytes()),
         Goal::Query => programs::run(Command::new(programs::find_linker()?).args(&options.linker), options.verbose),
         Goal::Clang => clang::run_alone(options),
@@ -87,11 +100,17 @@ fn compile_all(options: &Options, outputs: &[PathBuf]) -> Result<Vec<Remark>, Er
     let sources: Vec<&Source> = options.sources().collect();
     let compiler = Compiler::new(options)?;
     tool::start_threads(options.jobs);
+    let started = AtomicUsize::new(0);
     let compile = |(source, output): (&&Source, &PathBuf)| {
+        let number = started.fetch_add(1, Ordering::Relaxed) + 1;
+        progress::now(format_args!("compiling {} ({number} of {})", source.path.display(), sources.len()));
         let mut log = Log::default();
         (compiler.compile(source, output, &mut log), log)
     };
-    let results: Vec<_> = sources.par_iter().zip(outputs).with_max_len(1).map(compile).collect();
+    let all = || sources.par_iter().zip(outputs).with_max_len(1).map(compile).collect::<Vec<_>>();
+    // Any other source may be being typed.
+    let results =
+        if sources.iter().all(|source| source.is_file()) { progress::during("compiling", all) } else { all() };
     let (mut outcome, mut all_remarks) = (Ok(()), Vec::new());
     for (result, Log { messages, remarks, .. }) in results {
         if !messages.is_empty() {

@@ -1,15 +1,19 @@
 //! The programs that hcc runs: Clang to parse, and the system's compiler driver to assemble and link.
 
 use crate::Error;
+use crate::commands::terminal::{Color, is_output_closed};
 use std::ffi::OsStr;
 use std::ops::RangeInclusive;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output, Stdio};
 
 /// The versions of Clang whose output is tested. A later one is used if there is no other.
 const TESTED_CLANGS: RangeInclusive<u32> = 19..=22;
 const LATER_CLANGS: RangeInclusive<u32> = 23..=30;
+/// Clang catches SIGPIPE, and exits with this status.
+const CLANG_CLOSED_PIPE: i32 = 74;
 const HOW_TO_INSTALL: &str = "install one (`apt install clang-19` on Debian and Ubuntu, `dnf install clang` on \
     Fedora), or set HCC_CLANG to its path";
 
@@ -66,7 +70,15 @@ fn locate(name: &OsStr) -> Option<PathBuf> {
 /// Runs `command` on our own streams.
 pub(super) fn run(command: &mut Command, verbose: bool) -> Result<(), Error> {
     announce(command, verbose);
+    if !Color::Auto.is_on() {
+        // GCC does not know NO_COLOR.
+        command.env("GCC_COLORS", "");
+    }
     let status = command.status().map_err(|error| Error::io("run", command.get_program().as_ref(), error))?;
+    // A reader that has closed its pipe has all that it wants.
+    if (status.signal() == Some(libc::SIGPIPE) || status.code() == Some(CLANG_CLOSED_PIPE)) && is_output_closed() {
+        return Ok(());
+    }
     check(command, status)
 }
 

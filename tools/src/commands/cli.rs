@@ -1,20 +1,21 @@
 //! The options that `hopt` and `hrun` share.
 
-use super::tool;
-use crate::Error;
+use super::terminal::Color;
+use super::{progress, tool};
 use crate::remarks::{self, Style};
 use crate::tune::Tuning;
+use crate::{Error, Registry, Source, changes, output};
 use hopt_codegen_x86::Options;
-use hopt_ir::{Level, Target};
-use hopt_passes::{OptLevel, Pipeline, PipelineOptions, Report, Settings};
+use hopt_ir::{Level, Module, Target};
+use hopt_passes::{OptLevel, Pipeline, PipelineOptions, Remark, RemarkKind, Report, Settings, Snapshot};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// More threads than this would only exhaust the process's address space.
 const MAX_JOBS: usize = 1024;
 
-const LEVELS: [(&str, OptLevel); 5] =
+pub(super) const LEVELS: [(&str, OptLevel); 5] =
     [("0", OptLevel::O0), ("1", OptLevel::O1), ("2", OptLevel::O2), ("3", OptLevel::O3), ("s", OptLevel::Os)];
 
 /// Which passes run, and what they report.
@@ -49,9 +50,18 @@ pub(crate) struct PassOptions {
     /// Show the IR after each run of this pass
     #[arg(long, value_name = "PASS", value_delimiter = ',', help_heading = "Reports, on standard error")]
     print_after: Vec<String>,
-    /// Show the IR after each pass that changes it
+    /// Show what each pass changes, as a diff
     #[arg(long, help_heading = "Reports, on standard error")]
     print_changed: bool,
+    /// Write a web page that steps through the passes, with their remarks; it needs no network
+    #[arg(long, value_name = "FILE", require_equals = true)]
+    html: Option<PathBuf>,
+    /// Keep --print-changed and --html to this function; may be repeated
+    #[arg(long = "print-function", value_name = "NAME", help_heading = "Reports, on standard error")]
+    print_functions: Vec<String>,
+    /// When to colour diffs
+    #[arg(long, value_name = "WHEN", default_value = "auto", help_heading = "Reports, on standard error")]
+    color: Color,
 
     /// Verify the IR after every pass, and check the register allocation
     #[arg(long, help_heading = "Finding bugs")]
@@ -59,6 +69,10 @@ pub(crate) struct PassOptions {
     /// Run only the first N optimizations, where one pass on one function counts as one
     #[arg(long, value_name = "N", help_heading = "Finding bugs")]
     bisect_limit: Option<u64>,
+
+    /// What the options and the input may name.
+    #[arg(skip)]
+    pub(crate) registry: Registry,
 }
 
 fn level(text: &str) -> Result<OptLevel, &'static str> {
@@ -93,6 +107,8 @@ pub(crate) struct Plan {
     pub(crate) settings: Settings,
     /// How to generate code.
     pub(crate) codegen: Options,
+    /// The form of all that is said on the way.
+    pub(crate) style: Style,
 }
 
 impl Plan {
@@ -109,10 +125,12 @@ impl PassOptions {
     pub(crate) fn plan(&self, machine: Level) -> Result<Plan, Error> {
         let mut named = Pipeline::default();
         for text in &self.passes {
-            named.append(Pipeline::parse(text)?);
+            named.append(self.registry.pipeline(text)?);
         }
         let mut settings = Settings::default();
-        self.params.iter().try_for_each(|assignment| settings.params.assign(assignment))?;
+        self.params
+            .iter()
+            .try_for_each(|assignment| settings.params.assign_with(assignment, self.registry.passes()))?;
         let tuning = Tuning::load(&self.tuning)?;
         let edits = tuning.apply(&mut settings.params)?;
         settings.loop_tuning.choices = tuning.loops;
@@ -128,12 +146,15 @@ impl PassOptions {
         }
         standard.iter().for_each(|options| settings.loop_tuning.options = options.clone());
         for name in &self.print_after {
-            settings.print_after.extend(Pipeline::parse(name)?.passes().map(|pass| pass.name.to_owned()));
+            settings.print_after.extend(self.registry.pipeline(name)?.passes().map(|pass| pass.name.to_owned()));
         }
         settings.target = Target::new(self.march.unwrap_or(machine));
-        settings.remarks = self.remarks.is_some();
+        settings.remarks = self.remarks.is_some() || self.html.is_some();
         settings.verify_each = self.verify_each;
-        settings.print_changed = self.print_changed;
+        settings.snapshots = self.print_changed || self.html.is_some();
+        if !settings.snapshots && !self.print_functions.is_empty() {
+            return Err(Error::usage("--print-function needs --print-changed or --html"));
+        }
         settings.bisect_limit = self.bisect_limit;
         let mut codegen = Options::new(settings.target.clone());
         codegen.optimize = self.level != Some(OptLevel::O0);
@@ -141,7 +162,7 @@ impl PassOptions {
         codegen.verify = false;
         codegen.check_allocation = self.verify_each;
         tool::start_threads(self.jobs);
-        Ok(Plan { named, standard, settings, codegen })
+        Ok(Plan { named, standard, settings, codegen, style: self.remarks.unwrap_or(Style::Text) })
     }
 
     /// The same options, with `level` if they ask for no passes.
@@ -158,15 +179,59 @@ impl PassOptions {
         passes.chain(level).chain(march).chain(params).collect()
     }
 
-    /// Shows on standard error what the options ask to see of `report`, and its warnings.
-    pub(crate) fn show(&self, report: &Report) {
-        let mut text = remarks::render(&report.remarks, self.remarks.unwrap_or(Style::Text));
+    /// Refuses a page that would take the place of one of the tool's `other` files.
+    pub(crate) fn check_page(&self, others: [&Option<PathBuf>; 2]) -> Result<(), Error> {
+        let place = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+        match &self.html {
+            Some(page) if page == Path::new("-") => Err(Error::usage("--html needs a file, not standard output")),
+            Some(page) if others.into_iter().flatten().any(|other| place(other) == place(page)) => {
+                Err(Error::usage(format_args!("the page `{}` is also an input or an output", page.display())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn printed_functions(&self) -> impl Iterator<Item = &str> {
+        self.print_functions.iter().map(|name| name.strip_prefix('@').unwrap_or(name))
+    }
+
+    /// Refuses to show nothing because of a mistyped name.
+    pub(crate) fn check_functions(&self, module: &Module) -> Result<(), Error> {
+        match self.printed_functions().find(|&name| !module.functions.contains_key(name)) {
+            Some(name) => Err(Error::usage(format_args!("--print-function: the module defines no `@{name}`"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Shows what the options ask to see of the `report` on `source`, and its warnings.
+    pub(crate) fn show(&self, source: &Source, report: &Report) -> Result<(), Error> {
+        progress::now("writing the reports");
+        let style = self.remarks.unwrap_or(Style::Text);
+        let is_wanted = |snapshot: &&Snapshot| {
+            self.print_functions.is_empty()
+                || self.printed_functions().any(|name| snapshot.function.as_deref() == Some(name))
+        };
+        let snapshots: Vec<&Snapshot> = report.snapshots.iter().filter(is_wanted).collect();
+        let listing = |pass, text| Remark::new(pass, RemarkKind::Listing, text);
+        let mut said = Vec::new();
+        for snapshot in snapshots.iter().filter(|_| self.print_changed) {
+            let diff = changes::unified(snapshot, style == Style::Text && self.color.is_on());
+            let mut remark = listing(snapshot.pass, diff);
+            remark.function.clone_from(&snapshot.function);
+            said.extend(Some(remark).filter(|remark| !remark.message.is_empty()));
+        }
+        let is_asked_for = |remark: &&Remark| {
+            self.remarks.is_some() || !matches!(remark.kind, RemarkKind::Applied | RemarkKind::Declined)
+        };
+        said.extend(report.remarks.iter().filter(is_asked_for).cloned());
         if self.time_passes {
-            text += &remarks::times(report);
+            said.push(listing("time-passes", remarks::times(report)));
         }
         if self.bisect_limit.is_some() {
-            text += &format!("// bisect: there are {} optimizations\n", report.optimizations);
+            said.push(listing("bisect", format!("// bisect: there are {} optimizations", report.optimizations)));
         }
-        text.strip_suffix('\n').into_iter().for_each(tool::say);
+        remarks::render(&said, style).strip_suffix('\n').into_iter().for_each(tool::say);
+        let write = |file: &Path| output::write(Some(file), changes::page(source.name(), &snapshots).as_bytes());
+        self.html.as_deref().map_or(Ok(()), write)
     }
 }

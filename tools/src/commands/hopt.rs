@@ -1,12 +1,13 @@
 //! `hopt`: optimizes a module, and writes it as text or machine code.
 
 use super::cli::PassOptions;
-use super::tool;
+use super::completions::run_tool;
+use super::{progress, tool};
 use crate::driver::{self, Format};
 use crate::profile::FeedbackOptions;
 use crate::tune::TuneOptions;
-use crate::{Error, Source, output, remarks};
-use clap::Parser;
+use crate::{Error, Registry, Source, output, remarks};
+use clap::{CommandFactory, Parser};
 use hopt_ir::Level;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -17,13 +18,14 @@ Examples:
   hopt --passes=instr,peel-hist --remarks loop.hir   profile @main, then peel its loops by their histograms
   hopt -O2 --emit=obj -o kernel.o kernel.ll          compile LLVM text
   hopt --passes=print-loops -o /dev/null loop.hir    list the loops
+  hopt -O3 --html=passes.html -o /dev/null loop.hir  see what each pass did, in a browser
   hopt --tune -O2 -o app.tuning app.c -- input       find the parameters under which it runs fastest
 
 Exit status: 0 success, 1 bad input, 2 bad usage, 70 a bug in hopt.";
 
 /// Optimize a module, and write it as text or machine code.
 #[derive(Parser)]
-#[command(name = "hopt", version, after_help = EXAMPLES)]
+#[command(name = "hopt", version)]
 struct Arguments {
     /// A .hir or .ll file; `-`, or none, reads .hir from standard input
     file: Option<PathBuf>,
@@ -52,13 +54,29 @@ struct Arguments {
 
 /// Runs `hopt`.
 pub fn hopt() -> ExitCode {
-    let arguments = Arguments::parse();
-    tool::run("hopt", || run(&arguments).map(|()| 0))
+    hopt_with("hopt", Registry::new())
 }
 
-fn run(arguments: &Arguments) -> Result<(), Error> {
+/// Runs a tool called `name` that has all the options of `hopt`, and the passes and operations of `registry`.
+///
+/// ```no_run
+/// # use hopt::passes::Pass;
+/// # static MINE: Pass = Pass::function("mine", |_, _| {}, "do nothing");
+/// fn main() -> std::process::ExitCode {
+///     hopt::commands::hopt_with("my-opt", hopt::Registry::new().with_pass(MINE))
+/// }
+/// ```
+pub fn hopt_with(name: &'static str, registry: Registry) -> ExitCode {
+    let command = Arguments::command().name(name).after_help(EXAMPLES.replace("  hopt ", &format!("  {name} ")));
+    run_tool(command, registry.passes(), |mut arguments: Arguments| {
+        arguments.passes.registry = registry.clone();
+        run(name, &arguments).map(|()| 0).map_err(|error| error.for_tool(name))
+    })
+}
+
+fn run(name: &str, arguments: &Arguments) -> Result<(), Error> {
     if arguments.list_passes {
-        return output::write(None, remarks::pass_list().as_bytes());
+        return output::write(None, remarks::pass_list(arguments.passes.registry.passes()).as_bytes());
     }
     if arguments.tune.is_on() {
         let (file, output) = (arguments.file.as_deref(), arguments.output.as_deref());
@@ -67,18 +85,23 @@ fn run(arguments: &Arguments) -> Result<(), Error> {
     let mut plan = arguments.passes.plan(Level::Baseline)?;
     plan.codegen.shared = arguments.shared;
     plan.codegen.debug_lines = arguments.debug_lines;
+    arguments.passes.check_page([&arguments.file, &arguments.output])?;
     let to_stdout = arguments.output.as_ref().is_none_or(|path| path == Path::new("-"));
     if arguments.emit == Format::Object && to_stdout && std::io::stdout().is_terminal() {
         return Err(Error::usage("an object file is not for a terminal; name a file with -o"));
     }
     if arguments.file.is_none() && std::io::stdin().is_terminal() {
-        tool::say("hopt: reading .hir from the terminal; see --help");
+        tool::say(format_args!("{name}: reading .hir from the terminal; see --help"));
     }
 
     let source = Source::read(arguments.file.as_deref())?;
-    let mut module = source.parse()?;
-    let explain = |error| source.explain(error);
-    arguments.passes.show(&arguments.feedback.optimize(&plan, &mut module).map_err(explain)?);
-    let bytes = driver::emit(&mut module, arguments.emit, &plan.codegen).map_err(explain)?;
+    let bytes = progress::during(format_args!("reading {}", source.name()), || {
+        let mut module = source.parse_with(arguments.passes.registry.dialects())?;
+        let explain = |error| source.explain(error);
+        arguments.passes.check_functions(&module)?;
+        arguments.passes.show(&source, &arguments.feedback.optimize(&plan, &mut module).map_err(explain)?)?;
+        progress::now("generating the output");
+        driver::emit(&mut module, arguments.emit, &plan.codegen).map_err(explain)
+    })?;
     output::write(arguments.output.as_deref(), &bytes)
 }

@@ -1,10 +1,10 @@
 //! `hopt-reduce`: shrinks a module while a command keeps failing on it.
 
-use super::tool;
+use super::completions::run_tool;
+use super::{progress, tool};
 use crate::reduce::{Ending, Probe, reduce};
 use crate::{Error, Source, output};
-use clap::Parser;
-use indicatif::ProgressBar;
+use clap::{CommandFactory, Parser};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -46,8 +46,7 @@ struct Arguments {
 
 /// Runs `hopt-reduce`.
 pub fn hopt_reduce() -> ExitCode {
-    let arguments = Arguments::parse();
-    tool::run("hopt-reduce", || run(&arguments).map(|()| 0))
+    run_tool(Arguments::command(), &[], |arguments| run(&arguments).map(|()| 0))
 }
 
 fn run(arguments: &Arguments) -> Result<(), Error> {
@@ -56,7 +55,9 @@ fn run(arguments: &Arguments) -> Result<(), Error> {
     let is_matched = |log: &str| arguments.grep.as_ref().is_none_or(|text| log.contains(text));
 
     let (mut smallest, start) = (module.to_string(), Instant::now());
-    let (wanted, log) = probe.run(&smallest, arguments.timeout.unwrap_or(Duration::MAX))?;
+    let (wanted, log) = progress::during("running the command on the original", || {
+        probe.run(&smallest, arguments.timeout.unwrap_or(Duration::MAX))
+    })?;
     if !is_matched(&log) {
         return Err(Error::input("the command does not print the text of --grep for the original"));
     }
@@ -65,18 +66,18 @@ fn run(arguments: &Arguments) -> Result<(), Error> {
     }
     let timeout = arguments.timeout.unwrap_or(MIN_TIMEOUT.max(start.elapsed() * SLACK));
 
-    let (lines, mut runs, progress) = (smallest.lines().count(), 0, ProgressBar::new_spinner());
-    let reduced = reduce(module, |candidate| {
+    let (lines, mut runs) = (smallest.lines().count(), 0);
+    let is_kept = |candidate: &str| {
         let (ending, log) = probe.run(candidate, timeout)?;
         let is_kept = ending == wanted && is_matched(&log);
         if is_kept {
             candidate.clone_into(&mut smallest);
         }
         runs += 1;
-        progress.set_message(format!("{} lines after {runs} runs", smallest.lines().count()));
+        progress::now(format_args!("{} lines after {runs} runs", smallest.lines().count()));
         Ok(is_kept)
-    });
-    progress.finish_and_clear();
+    };
+    let reduced = progress::during(format_args!("{lines} lines"), || reduce(module, is_kept));
     let text = reduced.as_ref().map_or(smallest, ToString::to_string);
     output::write(arguments.output.as_deref(), text.as_bytes())?;
     tool::say(format_args!(

@@ -1,8 +1,9 @@
 //! `hprof`: shows, compares and merges profiles.
 
-use super::tool;
+use super::completions::run_tool;
+use super::{progress, terminal, tool};
 use crate::{Error, output, profile, report};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use hopt_ir::profile::Profile;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -123,8 +124,14 @@ fn weight(text: &str) -> Result<f64, &'static str> {
 
 /// Runs `hprof`.
 pub fn hprof() -> ExitCode {
-    let arguments = Arguments::parse();
-    tool::run("hprof", || run(&arguments.command).map(|()| 0))
+    run_tool(Arguments::command(), &[], |Arguments { command }| match command {
+        // The traced program has the terminal. A closed pipe ends it, as it would have without us.
+        Command::Trace { .. } => match run(&command) {
+            Err(_) if terminal::is_output_closed() => Ok(128 + libc::SIGPIPE as u8),
+            outcome => outcome.map(|()| 0),
+        },
+        _ => progress::during("working on the profile", || run(&command)).map(|()| 0),
+    })
 }
 
 fn run(command: &Command) -> Result<(), Error> {

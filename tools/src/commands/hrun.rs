@@ -1,11 +1,13 @@
 //! `hrun`: runs a module's `@main` in the interpreter or the JIT.
 
 use super::cli::PassOptions;
-use super::tool;
+use super::completions::run_tool;
+use super::progress;
 use crate::profile::FeedbackOptions;
 use crate::{Error, Source, execute, output};
-use clap::{Parser, ValueEnum};
+use clap::{CommandFactory, Parser, ValueEnum};
 use hopt_interp::Limits;
+use hopt_passes::PASSES;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -51,11 +53,7 @@ struct Arguments {
 
 /// Runs `hrun`.
 pub fn hrun() -> ExitCode {
-    let arguments = Arguments::parse();
-    // Rust ignores SIGPIPE, but a C program expects it to end a loop that writes to a closed pipe.
-    // SAFETY: no other thread exists yet, and the default action is no handler.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-    tool::run("hrun", || run(&arguments))
+    run_tool(Arguments::command(), PASSES, |arguments| run(&arguments))
 }
 
 fn run(arguments: &Arguments) -> Result<u8, Error> {
@@ -63,17 +61,24 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
         return Err(Error::usage("--fuel bounds only the interpreter"));
     }
     let plan = arguments.passes.plan(hopt_codegen_x86::host_level())?;
+    arguments.passes.check_page([&arguments.file, &arguments.profile_out])?;
     let source = Source::read(arguments.file.as_deref())?;
-    let mut module = source.parse()?;
     let explain = |error| source.explain(error);
     // The program may change the working directory.
     let profile_out = arguments.profile_out.as_ref().map(|path| std::path::absolute(path).unwrap_or(path.clone()));
-    let report = match profile_out {
-        Some(_) => arguments.feedback.instrument(&plan, &mut module),
-        None => arguments.feedback.optimize(&plan, &mut module),
-    };
-    arguments.passes.show(&report.map_err(explain)?);
+    let mut module = progress::during(format_args!("reading {}", source.name()), || {
+        let mut module = source.parse()?;
+        arguments.passes.check_functions(&module)?;
+        let report = match profile_out {
+            Some(_) => arguments.feedback.instrument(&plan, &mut module),
+            None => arguments.feedback.optimize(&plan, &mut module),
+        };
+        arguments.passes.show(&source, &report.map_err(explain)?).map(|()| module)
+    })?;
 
+    // Rust ignores SIGPIPE, but a C program expects it to end a loop that writes to a closed pipe.
+    // SAFETY: the default action is no handler.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
     let args = [&[source.name().to_owned()], &arguments.args[..]].concat();
     let finished = match arguments.engine {
         Engine::Interp => {

@@ -32,7 +32,7 @@ pub(crate) fn run(name: &str, work: impl FnOnce() -> Result<u8, Error> + Send) -
     ExitCode::from(outcome.unwrap_or_else(|mut error| {
         if let Some(place) = PANIC_PLACE.get() {
             error =
-                error.with_note(format_args!("this is a bug in hopt, at {place}; RUST_BACKTRACE=1 shows the calls"));
+                error.with_note(format_args!("this is a bug in {name}, at {place}; RUST_BACKTRACE=1 shows the calls"));
         }
         if error.position().is_some() {
             say(&error)
@@ -67,5 +67,5 @@ pub(crate) fn catch_interrupts() -> &'static AtomicBool {
 
 /// Writes a line to standard error. If that is closed, there is nobody to tell.
 pub(crate) fn say(message: impl Display) {
-    let _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
+    super::progress::aside(|| drop(std::io::stderr().write_all(format!("{message}\n").as_bytes())));
 }

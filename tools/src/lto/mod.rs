@@ -176,6 +176,8 @@ impl Build<'_> {
 
     fn locally(&self) -> Result<(), Error> {
         self.link.parallelism.run(&self.order(), |number| {
+            let (done, all) = (self.outcomes.iter().filter_map(OnceLock::get).count(), self.outcomes.len());
+            crate::commands::progress::now(format_args!("compiling partitions ({done} of {all} done)"));
             let Some((job, key)) = self.start(number)? else { return Ok(()) };
             let (object, report) =
                 compile(&job, self.program.load(&self.plan.bodies(number))?, self.plan.recipe(number))?;

@@ -2,12 +2,13 @@
 
 use super::{Training, TrainingRun, load, train};
 use crate::commands::cli::Plan;
-use crate::commands::tool;
+use crate::commands::{progress, tool};
+use crate::remarks::{self, Style};
 use crate::{Error, driver};
-use hopt_ir::Module;
 use hopt_ir::profile::Profile;
+use hopt_ir::{Module, SourcePosition};
 use hopt_passes::profile::{self, Attachment};
-use hopt_passes::{Pipeline, Report, Settings};
+use hopt_passes::{Pipeline, Remark, RemarkKind, Report, Settings};
 use std::path::{Path, PathBuf};
 
 const HOW_TO_PROFILE: &str = "put `instr` first to train on `@main`, give --profile what `hrun --profile-out` or a \
@@ -31,13 +32,19 @@ pub(crate) struct FeedbackOptions {
 impl FeedbackOptions {
     /// Runs the passes of `plan` with the profile that they need. Says on standard error where that came from.
     pub(crate) fn optimize(&self, plan: &Plan, module: &mut Module) -> Result<Report, Error> {
+        progress::now("optimizing");
         let mut run = Run { settings: &plan.settings, report: Report::default() };
         let Split { before, counting, after, is_named } = Split::of(plan)?;
         let is_asked_for = self.profile.is_some() || self.train.is_some();
         if !(is_asked_for || is_named && after.passes().any(|pass| pass.needs_profile)) {
             let needy = plan.named.passes().find(|pass| pass.needs_profile);
             if let Some(pass) = needy.filter(|_| !profile::has_profile(module)) {
-                tool::say(format_args!("warning: `{}` has no profile to go by; {HOW_TO_PROFILE}", pass.name));
+                tell(
+                    plan,
+                    RemarkKind::Warning,
+                    None,
+                    format!("`{}` has no profile to go by; {HOW_TO_PROFILE}", pass.name),
+                );
             }
             return driver::optimize(&plan.pipeline(), module, &plan.settings);
         }
@@ -45,11 +52,12 @@ impl FeedbackOptions {
             let recorded = load(path)?;
             let unprepared = (!is_named).then(|| module.clone());
             run.passes(&before, module)?;
-            warn(run.attach_where_it_fits(module, unprepared, &recorded)?);
+            warn(plan, run.attach_where_it_fits(module, unprepared, &recorded)?);
         } else {
             run.passes(&before, module)?;
-            self.train(&counting, module, &plan.settings)?;
+            self.train(&counting, module, plan)?;
         }
+        progress::now("optimizing by the profile");
         run.passes(&after, module)?;
         Ok(run.report)
     }
@@ -59,6 +67,7 @@ impl FeedbackOptions {
         if self.profile.is_some() || self.train.is_some() {
             return Err(Error::usage("--profile-out cannot be used with --profile or --train"));
         }
+        progress::now("optimizing");
         let Split { before: mut pipeline, counting, after, .. } = Split::of(plan)?;
         pipeline.append(counting);
         pipeline.append(after);
@@ -93,34 +102,45 @@ impl FeedbackOptions {
     }
 
     /// The counters go into a copy, so that there are none to remove.
-    fn train(&self, counting: &Pipeline, module: &mut Module, settings: &Settings) -> Result<(), Error> {
+    fn train(&self, counting: &Pipeline, module: &mut Module, plan: &Plan) -> Result<(), Error> {
         if !module.functions.contains_key("main") {
             if self.train.is_some() || !profile::has_profile(module) {
                 return Err(
                     Error::input("a profile is needed, and there is no `@main` to train on").with_note(HOW_TO_PROFILE)
                 );
             }
-            tool::say("note: there is no `@main` to train on, so the profile is the one in the text");
+            let note = "there is no `@main` to train on, so the profile is the one in the text";
+            tell(plan, RemarkKind::Listing, None, note.into());
             return Ok(());
         }
-        let run = self.count(counting, module.clone(), settings)?;
+        progress::now("training on `@main` in the interpreter");
+        let run = self.count(counting, module.clone(), &plan.settings)?;
         let loops: usize = run.profile.functions.iter().map(|function| function.loops.len()).sum();
-        tool::say(format_args!(
-            "note: trained on `@main` in the interpreter ({} steps, exit status {}), and attached the profile of {loops} {}",
+        let note = format!(
+            "trained on `@main` in the interpreter ({} steps, exit status {}), and attached the profile of {loops} {}",
             run.steps,
             run.status,
             if loops == 1 { "loop" } else { "loops" },
-        ));
-        warn(profile::attach(module, &run.profile));
+        );
+        tell(plan, RemarkKind::Listing, None, note);
+        warn(plan, profile::attach(module, &run.profile));
         Ok(())
     }
 }
 
-fn warn(attachment: Attachment) {
-    for warning in attachment.warnings {
-        let place = warning.position.map(|position| format!("{position}: ")).unwrap_or_default();
-        tool::say(format_args!("{place}warning: {}", warning.message));
+fn warn(plan: &Plan, attachment: Attachment) {
+    attachment.warnings.into_iter().for_each(|it| tell(plan, RemarkKind::Warning, it.position, it.message));
+}
+
+/// Gives a warning or a note at once. Among remarks in JSON it is one of them, so that all lines can be read alike.
+fn tell(plan: &Plan, kind: RemarkKind, position: Option<SourcePosition>, message: String) {
+    if plan.style == Style::Json {
+        let mut remark = Remark::new("profile", kind, message);
+        remark.position = position;
+        return tool::say(remarks::render(&[remark], Style::Json).trim_end());
     }
+    let place = position.map(|position| format!("{position}: ")).unwrap_or_default();
+    tool::say(format_args!("{place}{}: {message}", if kind == RemarkKind::Warning { "warning" } else { "note" }));
 }
 
 /// A pipeline, cut at the point where profiles are recorded and attached.

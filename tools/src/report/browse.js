@@ -99,12 +99,6 @@ function move(rows) {
   choose(listed[index], document.activeElement !== search);
 }
 
-function switchTheme() {
-  const root = document.documentElement.dataset;
-  const isDark = root.theme ? root.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  root.theme = isDark ? "light" : "dark";
-}
-
 function sortByNext() {
   const columns = view.columns.filter((column) => column.key);
   sortBy(columns[(columns.indexOf(view.order) + 1) % columns.length]);
@@ -139,17 +133,11 @@ function command({ key, target }) {
   return anywhere[key] ?? (detail.contains(target) ? undefined : inList[key]);
 }
 
-document.addEventListener("keydown", (event) => {
-  const action = !(event.ctrlKey || event.metaKey || event.altKey) && command(event);
-  if (!action) return;
-  event.preventDefault();
-  action();
-});
+onKeys(command);
 scroller.addEventListener("scroll", () => {
   if (scroller.scrollTop + 2 * scroller.clientHeight > scroller.scrollHeight) extend(body.childElementCount + BATCH);
 });
 search.addEventListener("input", filter);
-document.getElementById("theme").addEventListener("click", switchTheme);
 window.addEventListener("hashchange", followAddress);
 
 document.title = `${data.title} · hopt profile`;

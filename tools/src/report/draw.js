@@ -1,24 +1,10 @@
-// Elements, numbers, histograms and source. Strings only ever become text nodes and attribute values.
+// Numbers, histograms and source.
 
-const data = JSON.parse(document.getElementById("data").textContent);
-
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") node.addEventListener(name, value);
-    else if (value !== null) node.setAttribute(name, value);
-  }
-  for (const child of children.flat(Infinity)) if (child) node.append(child);
-  return node;
-}
-
-const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
-const exact = new Intl.NumberFormat("en", { maximumFractionDigits: 0 }).format;
 const average = (mean) => brief(mean < 1 ? Number(mean.toFixed(2)) : mean);
-const counted = (count, noun) => `${exact(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 function percent(part, whole = data.whole) {
   const share = whole > 0 ? (100 * part) / whole : 0;

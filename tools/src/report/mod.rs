@@ -1,12 +1,10 @@
 //! A profile as one web page that needs no network.
-//!
-//! The page is a fixed script and style around the data, which is JSON. The script puts that data only into text nodes.
 
 mod data;
 mod excerpt;
 mod notes;
 
-use crate::Error;
+use crate::{Error, html};
 use hopt_ir::profile::Profile;
 use std::path::PathBuf;
 
@@ -32,9 +30,7 @@ pub(crate) struct Page {
 pub(crate) fn render(profile: &Profile, options: &Options) -> Result<Page, Error> {
     let notes = notes::Notes::load(&options.remarks)?;
     let (data, warnings) = data::collect(profile, notes.as_ref(), options.sources.as_deref());
-    // Without `<`, nothing can end the element that holds the data.
-    let data = data.to_string().replace('<', "\\u003c");
-    let script = [include_str!("draw.js"), include_str!("details.js"), include_str!("browse.js")].concat();
-    let frame = include_str!("page.html").replace("/* style */", include_str!("style.css"));
-    Ok(Page { html: frame.replace("/* script */", &script).replacen("/* data */", &data, 1), warnings })
+    let script = &[include_str!("draw.js"), include_str!("details.js"), include_str!("browse.js")];
+    let page = html::Page { frame: include_str!("page.html"), style: include_str!("style.css"), script };
+    Ok(Page { html: page.around(&data), warnings })
 }

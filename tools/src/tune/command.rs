@@ -8,7 +8,7 @@ use crate::profile::FeedbackOptions;
 use crate::remarks::SavedRemark;
 use crate::{Error, Source, output};
 use hopt_ir::Level;
-use hopt_passes::{OptLevel, Pipeline};
+use hopt_passes::{OptLevel, PASSES, Pipeline};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use std::time::Duration;
 #[command(next_help_heading = "Tuning")]
 pub(crate) struct TuneOptions {
     /// Time the program under other parameters and orders of passes, and write a tuning file; FILE may be C
-    #[arg(long, conflicts_with_all = ["emit", "shared", "tuning", "bisect_limit"])]
+    #[arg(long, conflicts_with_all = ["emit", "shared", "tuning", "bisect_limit", "html"])]
     tune: bool,
     /// Spend at most this long
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = cli::seconds, requires = "tune")]
@@ -62,7 +62,7 @@ impl TuneOptions {
         self.check(&plan, file, out)?;
         let scratch = tempfile::Builder::new().prefix("hopt-tune-").tempdir();
         let scratch = scratch.map_err(|error| Error::io("write in", &std::env::temp_dir(), error))?;
-        let (builder, mut options) = prepare(file, &plan, feedback, scratch.path())?;
+        let (builder, mut options) = prepare(file, &passes, &plan, feedback, scratch.path())?;
         options.extend(passes.spelled(matches!(builder, Builder::C { .. })).into_iter().map(OsString::from));
         let (with, args, input) = (&self.tune_with, &self.args, self.tune_input.as_deref());
         let (timeout, budget) = (self.tune_timeout, self.tune_budget);
@@ -113,6 +113,7 @@ impl TuneOptions {
 /// Chooses the compiler, and gives it its source and its profile.
 fn prepare(
     file: Option<&Path>,
+    passes: &PassOptions,
     plan: &Plan,
     feedback: &FeedbackOptions,
     scratch: &Path,
@@ -127,7 +128,7 @@ fn prepare(
         return Ok((Builder::C { hcc: hopt.with_file_name("hcc") }, [source].into_iter().chain(profile).collect()));
     }
     let source = Source::read(file)?;
-    let module = source.parse()?;
+    let module = source.parse_with(passes.registry.dialects())?;
     // Standard input and pipes can be read only once.
     let path = match file.filter(|file| file.is_file()) {
         Some(file) => Path::new(".").join(file),
@@ -156,7 +157,12 @@ fn changes(plan: &Plan, remarks: &str) -> Vec<Change> {
     };
     let standard = plan.standard.as_ref().map(Pipeline::optimization);
     let pipeline = standard.as_ref().unwrap_or(&plan.named);
-    changes_to_try(pipeline, &plan.settings.params, &passes_that("applied"), &passes_that("declined"))
+    let mut changes =
+        changes_to_try(pipeline, &plan.settings.params, &passes_that("applied"), &passes_that("declined"));
+    // A tuning file names only what is built in.
+    let is_built_in = |name| PASSES.iter().flat_map(|pass| pass.parameters).any(|parameter| parameter.name == name);
+    changes.retain(|change| !matches!(*change, Change::Param(name, _) if !is_built_in(name)));
+    changes
 }
 
 /// It shows only on a terminal.

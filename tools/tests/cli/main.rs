@@ -1,10 +1,12 @@
 //! The tests that run the tools. They share one binary, so that it is linked once.
 
 mod bad_input;
+mod browser;
 mod cc;
 mod docs;
 mod options;
 mod profiles;
 mod reduce;
 mod sandbox;
+mod seeing;
 mod tune;

@@ -3,7 +3,6 @@
 use crate::sandbox::{HOPT, HRUN, Sandbox};
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::process::Stdio;
 
 const PROGRAM: &str = r#"
 global @format constant = "%s %d\n\0"
@@ -67,9 +66,8 @@ fn every_format_is_emitted() {
 }
 
 #[test]
-fn names_stay_text_in_dot_and_json() {
+fn names_stay_text_in_json() {
     let sandbox = Sandbox::with("a.hir", "func @\"a\\\"]; &lt;\\\\\"() {\n  return\n}\n");
-    assert!(sandbox.run(HOPT, &["a.hir", "--emit=dot"]).success().contains(r#"label = "@a\"]; &amp;lt;\\";"#));
     let remarks = sandbox.run(HOPT, &["a.hir", "--passes=print-dom", "--remarks=json"]).stderr;
     let remark: serde_json::Value = serde_json::from_str(remarks.lines().next().unwrap()).unwrap();
     assert_eq!((&remark["pass"], &remark["function"]), (&"print-dom".into(), &"a\"]; &lt;\\".into()));
@@ -82,7 +80,7 @@ fn reports_go_to_standard_error() {
     assert_eq!(quiet.stderr, "");
     for (option, mark, times) in [
         ("--print-after=dce", "// after dce", 2),
-        ("--print-changed", "// after dce", 1),
+        ("--print-changed", "+++ @main after dce", 1),
         ("--time-passes", "%  dce", 1),
     ] {
         let ran = sandbox.run(HOPT, &["a.hir", "--passes=dce,dce", "--verify-each", option]);
@@ -144,18 +142,4 @@ fn output_goes_to_devices_and_descriptors() {
     let log = fs::OpenOptions::new().append(true).open(sandbox.path("log")).unwrap();
     assert!(sandbox.command(HOPT, &["a.hir", "-o", "/dev/stdout"]).stdout(log).status().unwrap().success());
     assert_eq!(sandbox.read("log"), format!("earlier\n{expected}"));
-}
-
-#[test]
-fn a_closed_pipe_is_no_error() {
-    let (reader, writer) = std::io::pipe().unwrap();
-    drop(reader);
-    let output = sandbox()
-        .command(HOPT, &["--list-passes"])
-        .current_dir("/")
-        .stdout(writer)
-        .stderr(Stdio::piped())
-        .output()
-        .unwrap();
-    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }

@@ -137,6 +137,7 @@ impl Parser {
             "-fPIC" | "-fpic" => options.pic = on,
             "-fstack-clash-protection" => options.probe_stack = on,
             "-ftime-report" | "--time-passes" => options.time_report = on,
+            "--print-changed" => options.settings.snapshots = true,
             "--verify-each" => options.settings.verify_each = true,
             "-fprofile-generate" => options.profile_generate = on.then(|| ".".into()),
             "-fprofile-use" => options.profile_use = on.then(|| ".".into()),

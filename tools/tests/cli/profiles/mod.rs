@@ -1,6 +1,5 @@
 //! Recording, reading and using profiles. Every expected count is worked out by hand.
 
-mod browser;
 mod feedback;
 mod matching;
 mod paths;

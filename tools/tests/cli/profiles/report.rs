@@ -1,8 +1,8 @@
 //! `hprof report`, as a browser shows it.
 
-use super::browser::Browser;
 use super::views::two_runs;
 use super::{HCC, HPROF};
+use crate::browser::Browser;
 use serde_json::json;
 
 const NAMES: &str = "tbody .name div:first-child";
@@ -24,7 +24,7 @@ fn the_page_works_in_a_browser() {
     paths_light_up(&mut browser);
     markup_stays_text(&mut browser, &sandbox.read("shapes.c"));
     the_keyboard_sorts_and_searches(&mut browser);
-    both_themes_apply(&mut browser);
+    browser.check_themes();
     assert_eq!(browser.console, Vec::<serde_json::Value>::new());
     browser.requests.retain(|url| !url.as_str().unwrap().starts_with("data:"));
     assert_eq!(browser.requests.len(), 1, "{:?}", browser.requests);
@@ -79,19 +79,6 @@ fn the_keyboard_sorts_and_searches(browser: &mut Browser) {
     assert_eq!(browser.texts("#more"), ["Nothing matches."]);
     browser.press(&["Escape", "End"]);
     assert_eq!(browser.texts(LIT), ["19", "20"]);
-}
-
-fn both_themes_apply(browser: &mut Browser) {
-    let background = "getComputedStyle(document.body).backgroundColor";
-    let [light, dark] = ["light", "dark"].map(|scheme| {
-        browser.call(
-            "Emulation.setEmulatedMedia",
-            json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
-        );
-        browser.eval(background)
-    });
-    browser.press(&["t"]);
-    assert!(light != dark && browser.eval(background) == light);
 }
 
 #[test]

@@ -13,20 +13,20 @@ const PATIENCE: Duration = Duration::from_secs(300);
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
     --disable-component-update --disable-sync --remote-debugging-pipe --window-size=1280,900";
 
-pub(super) struct Browser {
+pub(crate) struct Browser {
     process: Child,
     messages: Receiver<Value>,
     session: Option<Value>,
     last_id: u64,
     /// All that the page logged or threw.
-    pub(super) console: Vec<Value>,
+    pub(crate) console: Vec<Value>,
     /// The address of all that it loaded.
-    pub(super) requests: Vec<Value>,
+    pub(crate) requests: Vec<Value>,
 }
 
 impl Browser {
     /// Opens the local file `page`, and keeps the browser's own files beside it.
-    pub(super) fn open(page: &Path) -> Self {
+    pub(crate) fn open(page: &Path) -> Self {
         let mut command = Command::new("sh");
         command.args(["-c", "exec chromium \"$@\" 3<&0 4>&1 </dev/null >/dev/null 2>&1", "sh"]);
         command.args(FLAGS.split(' ')).arg("--host-resolver-rules=MAP * ~NOTFOUND");
@@ -50,12 +50,17 @@ impl Browser {
         for domain in ["Runtime", "Log", "Network", "Page"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
-        browser.call("Page.navigate", json!({"url": format!("file://{}", page.display())}));
-        browser.eval("document.readyState == 'complete' || new Promise(done => addEventListener('load', done))");
+        browser.visit(page);
         browser
     }
 
-    pub(super) fn call(&mut self, method: &str, params: Value) -> Value {
+    /// Goes on to another local file.
+    pub(crate) fn visit(&mut self, page: &Path) {
+        self.call("Page.navigate", json!({"url": format!("file://{}", page.display())}));
+        self.eval("document.readyState == 'complete' || new Promise(done => addEventListener('load', done))");
+    }
+
+    pub(crate) fn call(&mut self, method: &str, params: Value) -> Value {
         self.last_id += 1;
         let mut request = json!({"id": self.last_id, "method": method, "params": params});
         self.session.iter().for_each(|session| request["sessionId"] = session.clone());
@@ -78,7 +83,7 @@ impl Browser {
     }
 
     /// The value of a JavaScript expression, once the page has handled the events before it.
-    pub(super) fn eval(&mut self, expression: &str) -> Value {
+    pub(crate) fn eval(&mut self, expression: &str) -> Value {
         let settled =
             format!("new Promise(done => requestAnimationFrame(() => setTimeout(done))).then(() => ({expression}))");
         let mut answer =
@@ -88,14 +93,14 @@ impl Browser {
     }
 
     /// The text of each element that `selector` finds.
-    pub(super) fn texts(&mut self, selector: &str) -> Vec<String> {
+    pub(crate) fn texts(&mut self, selector: &str) -> Vec<String> {
         let texts =
             self.eval(&format!("[...document.querySelectorAll({})].map(it => it.textContent)", json!(selector)));
         serde_json::from_value(texts).unwrap()
     }
 
     /// Clicks, with the mouse, on the first element that `selector` finds and that holds `text`.
-    pub(super) fn click(&mut self, selector: &str, text: &str) {
+    pub(crate) fn click(&mut self, selector: &str, text: &str) {
         let (selector, text) = (json!(selector), json!(text));
         let found = format!("[...document.querySelectorAll({selector})].find(it => it.textContent.includes({text}))");
         let place = self.eval(&format!(
@@ -107,8 +112,22 @@ impl Browser {
         }
     }
 
+    /// Checks that the page follows the theme of the system, and that `t` switches it.
+    pub(crate) fn check_themes(&mut self) {
+        let background = "getComputedStyle(document.body).backgroundColor";
+        let [light, dark] = ["light", "dark"].map(|scheme| {
+            self.call(
+                "Emulation.setEmulatedMedia",
+                json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
+            );
+            self.eval(background)
+        });
+        self.press(&["t"]);
+        assert!(light != dark && self.eval(background) == light);
+    }
+
     /// Presses each of `keys`, which are characters or names such as `ArrowDown`.
-    pub(super) fn press(&mut self, keys: &[&str]) {
+    pub(crate) fn press(&mut self, keys: &[&str]) {
         for &key in keys {
             let text = if key.len() == 1 { key } else { "" };
             self.call("Input.dispatchKeyEvent", json!({"type": "keyDown", "key": key, "text": text}));
