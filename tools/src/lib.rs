@@ -56,10 +56,10 @@ pub mod driver;
 mod error;
 #[cfg(feature = "tools")]
 mod execute;
-#[cfg(all(feature = "passes", feature = "x86"))]
-pub mod jit;
 #[cfg(feature = "tools")]
 mod html;
+#[cfg(all(feature = "passes", feature = "x86"))]
+pub mod jit;
 #[cfg(feature = "tools")]
 mod lto;
 #[cfg(feature = "tools")]

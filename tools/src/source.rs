@@ -2,8 +2,9 @@
 
 use crate::Error;
 use hopt_ir::dialect::Dialects;
-use hopt_ir::text::MAX_TEXT_BYTES;
+use hopt_ir::text::{MAX_TEXT_BYTES, saved};
 use hopt_ir::{Diagnostic, Module, SourcePosition};
+use std::borrow::Cow;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -12,8 +13,6 @@ const NOT_TEXT: &[(&[u8], &str)] = &[
     (b"BC\xc0\xde", "this is LLVM bitcode, not text; convert it with `llvm-dis`, or give clang `-S -emit-llvm`"),
     (b"\xde\xc0\x17\x0b", "this is LLVM bitcode, not text; convert it with `llvm-dis`, or give clang `-S -emit-llvm`"),
     (b"\x7fELF", "this is an object file or a program, not text"),
-    (b"\xff\xfe", "this text is in UTF-16; save it as UTF-8"),
-    (b"\xfe\xff", "this text is in UTF-16; save it as UTF-8"),
 ];
 
 /// The text of a module: LLVM's if the name ends in `.ll`, and otherwise `.hir`.
@@ -45,9 +44,9 @@ impl Source {
         if let Some((_, message)) = NOT_TEXT.iter().find(|(magic, _)| bytes.starts_with(magic)) {
             return fail(message, &[]);
         }
+        saved::refuse_utf16(&name, &bytes).map_err(Error::unquoted)?;
         match String::from_utf8(bytes) {
-            // Lines that end in a bare carriage return would all be part of the first one's comment.
-            Ok(text) if !text.contains('\n') => Ok(Self { name, text: text.replace('\r', "\n") }),
+            Ok(text) if let Cow::Owned(text) = saved::normalized(&text) => Ok(Self { name, text }),
             Ok(text) => Ok(Self { name, text }),
             Err(error) => fail("this is not UTF-8 text", &error.as_bytes()[..error.utf8_error().valid_up_to()]),
         }
@@ -58,7 +57,7 @@ impl Source {
         &self.name
     }
 
-    /// The text.
+    /// The text, with lines that end in LF and without a byte-order mark.
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -72,7 +71,7 @@ impl Source {
     pub fn parse_with(&self, dialects: &Dialects) -> Result<Module, Error> {
         let extension = Path::new(&self.name).extension().map(|extension| extension.to_ascii_lowercase());
         let parsed = if extension.as_ref().is_some_and(|extension| extension == "ll") {
-            hopt_ir::llvm::import(self.text.trim_start_matches('\u{feff}'), &self.name)
+            hopt_ir::llvm::import(&self.text, &self.name)
         } else {
             hopt_ir::text::parse_with(&self.name, &self.text, dialects)
         };

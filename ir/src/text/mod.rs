@@ -6,6 +6,8 @@ mod defaults;
 mod names;
 mod parse;
 mod print;
+#[doc(hidden)]
+pub mod saved;
 #[cfg(test)]
 mod tests;
 mod typing;
@@ -38,5 +40,6 @@ pub fn parse(file: &str, text: &str) -> Result<Module, Diagnostic> {
 
 /// Like [`parse`], for a text that may use the operations of `dialects`.
 pub fn parse_with(file: &str, text: &str, dialects: &Dialects) -> Result<Module, Diagnostic> {
-    parse::module(file.into(), text.strip_prefix('\u{feff}').unwrap_or(text), dialects)
+    saved::refuse_utf16(file, text.as_bytes())?;
+    parse::module(file.into(), &saved::normalized(text), dialects)
 }

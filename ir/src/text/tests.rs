@@ -15,11 +15,6 @@ fn version_1_is_still_read() {
 }
 
 #[test]
-fn windows_text_means_the_same() {
-    assert_eq!(printed(&format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n"))), printed(SAMPLE));
-}
-
-#[test]
 fn lowered_regions_verify_and_keep_their_profile() {
     let mut module = parse("test.hir", SAMPLE).unwrap();
     assert!(crate::lower::lower_regions(&mut module.functions["structured"]));

@@ -1,6 +1,7 @@
 //! Response files: `@FILE` stands for the arguments in FILE.
 
 use crate::Error;
+use hopt_ir::text::saved;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
@@ -21,7 +22,9 @@ pub(super) fn expand(mut pending: Vec<OsString>) -> Result<Vec<OsString>, Error>
             return Err(Error::usage(format!("too many response files; does `{}` include itself?", path.display())));
         }
         let text = std::fs::read(path).map_err(|error| Error::io("read", path.as_ref(), error))?;
-        pending.extend(split(&text).into_iter().rev());
+        saved::refuse_utf16(&path.to_string_lossy(), &text).map_err(Error::unquoted)?;
+        // The paths in it need not be UTF-8.
+        pending.extend(split(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text)).into_iter().rev());
     }
     Ok(expanded)
 }

@@ -1,6 +1,7 @@
 //! What the listings have in common: places, lines of source, and numbers.
 
 use hopt_ir::profile::{FunctionProfile, Path as RunPath};
+use hopt_ir::text::saved;
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -59,8 +60,7 @@ fn candidates<'a>(unit: &'a Path, file: &'a Path, root: Option<&'a Path>) -> imp
 fn read_lines(path: &Path) -> Option<Vec<String>> {
     path.metadata().ok().filter(|file| file.is_file() && (1..=MAX_SOURCE_BYTES).contains(&file.len()))?;
     let bytes = std::fs::read(path).ok()?;
-    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-    Some(text.trim_start_matches('\u{feff}').split_terminator(['\n', '\r']).map(str::to_owned).collect())
+    Some(saved::normalized(&String::from_utf8_lossy(&bytes)).lines().map(str::to_owned).collect())
 }
 
 /// The file that the lines of `function` are in.

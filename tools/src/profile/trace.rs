@@ -22,7 +22,8 @@ const PROFILE_MARK: u64 = u64::MAX;
 /// A `.hir` or `.ll` file is interpreted. Anything else must be, or start, a program built with `hcc -fprofile-trace`.
 pub(crate) fn trace(program: &Path, args: &[OsString]) -> Result<Profile, Error> {
     let mut sequitur = Sequitur::default();
-    let mut profile = if program.extension().is_some_and(|extension| extension == "hir" || extension == "ll") {
+    let extension = program.extension().unwrap_or_default().to_ascii_lowercase();
+    let mut profile = if extension == "hir" || extension == "ll" {
         let source = Source::read(Some(program))?;
         let args = args.iter().map(|arg| arg.to_string_lossy().into_owned());
         let args: Vec<String> = [source.name().to_owned()].into_iter().chain(args).collect();

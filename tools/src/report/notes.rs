@@ -19,7 +19,7 @@ impl Notes {
         let (mut by_line, mut seen) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
         for file in files {
             let source = Source::read(Some(file))?;
-            let lines = (1..).zip(source.text().lines().map(|text| text.trim_start_matches('\u{feff}')));
+            let lines = (1..).zip(source.text().lines());
             for (number, text) in lines.filter(|(_, text)| !text.trim().is_empty()) {
                 let remark: SavedRemark = serde_json::from_str(text).map_err(|error| {
                     let place =

@@ -63,9 +63,9 @@ impl Tuning {
         let not_ours = || format!("this is not a tuning file: those start with `{MAGIC} {VERSION}`");
         let mut has_header = false;
         for (number, line) in (1..).zip(text.lines()) {
-            // Files may be joined end to end, each with its header and its byte-order mark.
-            let line = line.split('#').next().unwrap_or(line).trim_start_matches('\u{feff}').trim();
+            let line = line.split('#').next().unwrap_or(line).trim();
             let (keyword, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+            // Files may be joined end to end, each with its header.
             has_header |= keyword == MAGIC;
             let outcome = match keyword {
                 "" => Ok(()),

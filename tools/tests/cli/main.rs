@@ -8,5 +8,6 @@ mod options;
 mod profiles;
 mod reduce;
 mod sandbox;
+mod saved_files;
 mod seeing;
 mod tune;

@@ -21,6 +21,7 @@ mod types;
 mod wide_int;
 mod x86;
 
+use crate::text::saved;
 use crate::{Diagnostic, Module, Name, SourcePosition, SymbolTable};
 use attributes::CallAttrs;
 use lexer::{Kind, Lexer, unescape_text};
@@ -44,7 +45,9 @@ const MAX_TYPE_BYTES: u64 = 1 << 62;
 /// The module that comes back has been verified. A construct that hopt cannot compile is reported
 /// at its place in the source program if the text has debug locations, and otherwise in `file`.
 pub fn import(source: &str, file: &str) -> std::result::Result<Module, Diagnostic> {
-    let mut reader = Reader::new(source, file.into());
+    saved::refuse_utf16(file, source.as_bytes())?;
+    let source = saved::normalized(source);
+    let mut reader = Reader::new(&source, file.into());
     reader.read_module().map_err(|error| reader.diagnose(error))?;
     crate::verify(&reader.module)?;
     Ok(reader.module)
@@ -151,7 +154,7 @@ impl<'s> Reader<'s> {
         for line in self.source.split_inclusive('\n') {
             let text = line.trim_ascii_start();
             let may_define = match text.as_bytes().first() {
-                Some(b'%') => text.contains("= type"),
+                Some(b'%') => text.contains("type"),
                 Some(b'!') => true,
                 _ => text.starts_with("attributes"),
             };

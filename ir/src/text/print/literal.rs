@@ -17,26 +17,45 @@ pub(super) fn list<T: Display>(items: impl IntoIterator<Item = T> + Clone) -> im
     })
 }
 
-pub(super) fn quoted(bytes: &(impl AsRef<[u8]> + ?Sized)) -> impl Display {
+/// Whether a name may have `c` without being quoted. This is the grammar's `letter`.
+pub(in crate::text) fn is_letter(c: char) -> bool {
+    c == '.' || c == '$' || pest::unicode::XID_CONTINUE(c)
+}
+
+fn escape(f: &mut Formatter<'_>, byte: u8) -> fmt::Result {
+    match byte {
+        b'"' | b'\\' => write!(f, "\\{}", byte as char),
+        b'\n' => f.write_str("\\n"),
+        b'\t' => f.write_str("\\t"),
+        0 => f.write_str("\\0"),
+        b' '..=b'~' => f.write_char(byte as char),
+        _ => write!(f, "\\x{byte:02x}"),
+    }
+}
+
+pub(super) fn quoted_bytes(bytes: &[u8]) -> impl Display {
     fmt::from_fn(move |f| {
         f.write_char('"')?;
-        for &byte in bytes.as_ref() {
-            match byte {
-                b'"' | b'\\' => write!(f, "\\{}", byte as char)?,
-                b'\n' => f.write_str("\\n")?,
-                b'\t' => f.write_str("\\t")?,
-                0 => f.write_str("\\0")?,
-                b' '..=b'~' => f.write_char(byte as char)?,
-                _ => write!(f, "\\x{byte:02x}")?,
-            }
-        }
+        bytes.iter().try_for_each(|&byte| escape(f, byte))?;
+        f.write_char('"')
+    })
+}
+
+/// The letters of every script stay readable.
+pub(super) fn quoted(text: &str) -> impl Display {
+    fmt::from_fn(move |f| {
+        f.write_char('"')?;
+        text.chars().try_for_each(|c| match is_letter(c) {
+            true => f.write_char(c),
+            false => c.encode_utf8(&mut [0; 4]).bytes().try_for_each(|byte| escape(f, byte)),
+        })?;
         f.write_char('"')
     })
 }
 
 /// A name, in quotes if it needs them.
 pub(super) fn identifier(name: &str) -> impl Display {
-    let is_plain = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));
+    let is_plain = !name.is_empty() && name.chars().all(is_letter);
     fmt::from_fn(move |f| if is_plain { f.write_str(name) } else { quoted(name).fmt(f) })
 }
 

@@ -9,7 +9,7 @@ pub(super) use literal::{Literal, Sigil};
 
 use super::{Names, VERSION, defaults};
 use crate::{Function, Initializer, Linkage, Module, Signature, Symbol, SymbolKind, SymbolTable, Variable, Visibility};
-use literal::{address, arrow, list, param, quoted};
+use literal::{address, arrow, list, param, quoted, quoted_bytes};
 use std::fmt::{self, Display, Formatter};
 
 /// The most bytes of a variable on one line.
@@ -160,7 +160,11 @@ fn push_bytes(items: &mut Vec<String>, bytes: &[u8]) -> u64 {
     while !rest.is_empty() {
         let zeros = rest.iter().take_while(|&&byte| byte == 0).count();
         let taken = if zeros >= ZERO_RUN { zeros } else { rest.len().min(BYTES_PER_LINE) };
-        items.push(if zeros >= ZERO_RUN { format!("zeros({zeros})") } else { quoted(&rest[..taken]).to_string() });
+        items.push(if zeros >= ZERO_RUN {
+            format!("zeros({zeros})")
+        } else {
+            quoted_bytes(&rest[..taken]).to_string()
+        });
         rest = &rest[taken..];
     }
     length as u64
