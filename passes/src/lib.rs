@@ -32,6 +32,12 @@ mod tune;
 mod vector;
 mod whole_program;
 
+/// Parts of what `print-scev` lists, for the language server.
+#[doc(hidden)]
+pub mod listing {
+    pub use crate::analysis::print::{evolution, loop_name, trip_count};
+}
+
 pub use manager::{
     Analysis, Context, Edit, FORCE, Failure, ModuleContext, Parameter, Params, Pass, Pipeline, PipelineError, Remark,
     RemarkKind, Report, Settings, Snapshot, UsageError,

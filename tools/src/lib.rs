@@ -61,6 +61,8 @@ mod html;
 #[cfg(all(feature = "passes", feature = "x86"))]
 pub mod jit;
 #[cfg(feature = "tools")]
+mod lsp;
+#[cfg(feature = "tools")]
 mod lto;
 #[cfg(feature = "tools")]
 #[doc(hidden)]

@@ -3,6 +3,8 @@
 //! Printing what was parsed from printed text gives the same text again. `docs/ir.md` has the syntax.
 
 mod defaults;
+#[doc(hidden)]
+pub mod editing;
 mod names;
 mod parse;
 mod print;

@@ -1,8 +1,8 @@
 //! The passes that list analyses: `print-dom`, `print-loops` and `print-scev`.
 
-use super::scev::{Scev, TripCount, is_analysed};
+use super::scev::{Scev, is_analysed};
 use crate::Context;
-use hopt_ir::analysis::{Loop, Loops, PostDominators};
+use hopt_ir::analysis::{Dominators, Loop, Loops, PostDominators};
 use hopt_ir::text::Names;
 use hopt_ir::{Block, Function, Value};
 
@@ -24,7 +24,7 @@ pub(crate) fn dominators(func: &mut Function, cx: &mut Context<'_>) {
 }
 
 /// The index of a `for`, or else the header.
-fn loop_name(func: &Function, names: &Names<'_>, loops: &Loops, lp: Loop) -> String {
+pub fn loop_name(func: &Function, names: &Names<'_>, loops: &Loops, lp: Loop) -> String {
     let header = loops.header(lp);
     match (loops.op(lp), func.block_args(header)) {
         (Some(op), [first, ..]) => format!("{} {}", func.opcode(op), names.value(*first)),
@@ -70,25 +70,36 @@ pub(crate) fn evolutions(func: &mut Function, cx: &mut Context<'_>) {
     let mut lines = vec![format!("evolutions in @{}:", func.name())];
     for lp in loops.iter().filter(|&lp| loops.depth(lp) <= MAX_DEPTH) {
         let (scev, indent) = (Scev::new(func, &loops, &dominators, lp), indent(&loops, lp));
-        let count = match scev.trip_count(lp) {
-            Some(trips) => show_count(&scev, &trips),
-            None => scev.max_trip_count(lp).map_or("unknown".to_owned(), |most| format!("at most {most}")),
-        };
-        lines.push(format!("{indent}{}: count {count}", loop_name(func, &names, &loops, lp)));
+        lines.push(format!("{indent}{}: count {}", loop_name(func, &names, &loops, lp), show_count(&scev, lp)));
         let own_blocks = loops.blocks(lp).iter().filter(|&&block| loops.loop_of(block) == Some(lp));
         let values = own_blocks
             .flat_map(|&block| func.block_args(block).iter().chain(func.ops(block).flat_map(|op| func.results(op))));
-        let describe = |&value: &Value| {
-            let affine = scev.affine_value(value, lp).filter(|affine| affine.step.as_constant() != Some(0))?;
-            let [start, step] = [&affine.start, &affine.step].map(|expr| scev.show(expr));
-            Some(format!("{indent}  {} = {{{start}, +, {step}}}", names.value(value)))
-        };
+        let describe =
+            |&value: &Value| Some(format!("{indent}  {} = {}", names.value(value), show_evolution(&scev, lp, value)?));
         lines.extend(values.filter(|&&value| is_analysed(func.ty(value))).filter_map(describe));
     }
     cx.list(func, lines.join("\n") + "\n");
 }
 
-fn show_count(scev: &Scev<'_>, trips: &TripCount) -> String {
+/// `{start, +, step}`, if `value` changes by the same amount in each iteration of `lp`.
+pub fn evolution(func: &Function, loops: &Loops, dominators: &Dominators, lp: Loop, value: Value) -> Option<String> {
+    show_evolution(&Scev::new(func, loops, dominators, lp), lp, value)
+}
+
+/// What is known of the count of `lp`, with its conditions.
+pub fn trip_count(func: &Function, loops: &Loops, dominators: &Dominators, lp: Loop) -> String {
+    show_count(&Scev::new(func, loops, dominators, lp), lp)
+}
+
+fn show_evolution(scev: &Scev<'_>, lp: Loop, value: Value) -> Option<String> {
+    let affine = scev.affine_value(value, lp).filter(|affine| affine.step.as_constant() != Some(0))?;
+    Some(format!("{{{}, +, {}}}", scev.show(&affine.start), scev.show(&affine.step)))
+}
+
+fn show_count(scev: &Scev<'_>, lp: Loop) -> String {
+    let Some(trips) = scev.trip_count(lp) else {
+        return scev.max_trip_count(lp).map_or("unknown".to_owned(), |most| format!("at most {most}"));
+    };
     let conditions: Vec<String> = trips.preconditions.iter().map(|condition| scev.show_comparison(condition)).collect();
     let count = scev.show(&trips.count);
     if conditions.is_empty() { count } else { format!("{count}, if {}", conditions.join(" and ")) }

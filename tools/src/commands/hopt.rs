@@ -6,7 +6,7 @@ use super::{progress, tool};
 use crate::driver::{self, Format};
 use crate::profile::FeedbackOptions;
 use crate::tune::TuneOptions;
-use crate::{Error, Registry, Source, output, remarks};
+use crate::{Error, Registry, Source, lsp, output, remarks};
 use clap::{CommandFactory, Parser};
 use hopt_ir::Level;
 use std::io::IsTerminal;
@@ -25,8 +25,10 @@ Exit status: 0 success, 1 bad input, 2 bad usage, 70 a bug in hopt.";
 
 /// Optimize a module, and write it as text or machine code.
 #[derive(Parser)]
-#[command(name = "hopt", version)]
+#[command(name = "hopt", version, args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
     /// A .hir or .ll file; `-`, or none, reads .hir from standard input
     file: Option<PathBuf>,
     /// Write here instead of to standard output; a file is replaced only on success
@@ -52,6 +54,16 @@ struct Arguments {
     tune: TuneOptions,
 }
 
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Serve .hir to an editor, by the Language Server Protocol on standard input and output
+    Lsp {
+        /// Changes nothing; some editors pass it
+        #[arg(long)]
+        stdio: bool,
+    },
+}
+
 /// Runs `hopt`.
 pub fn hopt() -> ExitCode {
     hopt_with("hopt", Registry::new())
@@ -70,7 +82,10 @@ pub fn hopt_with(name: &'static str, registry: Registry) -> ExitCode {
     let command = Arguments::command().name(name).after_help(EXAMPLES.replace("  hopt ", &format!("  {name} ")));
     run_tool(command, registry.passes(), |mut arguments: Arguments| {
         arguments.passes.registry = registry.clone();
-        run(name, &arguments).map(|()| 0).map_err(|error| error.for_tool(name))
+        match arguments.command {
+            Some(Command::Lsp { .. }) => lsp::serve(registry.dialects()),
+            None => run(name, &arguments).map(|()| 0).map_err(|error| error.for_tool(name)),
+        }
     })
 }
 

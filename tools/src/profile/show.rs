@@ -1,13 +1,11 @@
 //! A profile as text for people, and as JSON.
 
 use super::calls::Directory;
-use super::text::{Sources, place, printable, range, title};
-use hopt_ir::profile::{FunctionProfile, Histogram, LoopProfile, Profile, SiteProfile, Trips, ValueProfile};
+use super::text::{Sources, bar, histogram_table, place, printable, title};
+use hopt_ir::profile::{FunctionProfile, LoopProfile, Profile, SiteProfile, Trips, ValueProfile};
 use serde_json::{Value, json};
 use std::cmp::Reverse;
 use std::fmt::{self, Write};
-
-const BAR_WIDTH: f64 = 40.0;
 
 /// A loop with what the edge counts say of it. Unlike its histogram, they include abandoned entries.
 struct Activity<'p> {
@@ -130,16 +128,10 @@ impl<'p> Listing<'p> {
         let summary = format!("{entries} entries, {iterations} iterations, mean {:.2}", activity.mean());
         self.heading(function, lp.line, "loop", &summary)?;
         match (&lp.trips, lp.histogram()) {
-            (_, Some(histogram)) => self.histogram(&histogram.refined()),
+            (_, Some(histogram)) => self.text.write_str(&histogram_table(&histogram.refined())),
             (Trips::Known(count), _) => writeln!(self.text, "  the count is always {count}"),
             _ => writeln!(self.text, "  no histogram was recorded"),
         }
-    }
-
-    fn histogram(&mut self, histogram: &Histogram) -> fmt::Result {
-        writeln!(self.text, "{:>16} {:>12}", "count", "entries")?;
-        let mut buckets = histogram.buckets().iter();
-        buckets.try_for_each(|bucket| self.bar(&range(bucket.low, bucket.high), bucket.entries, histogram.entries()))
     }
 
     fn site(&mut self, function: &'p FunctionProfile, site: &SiteProfile) -> fmt::Result {
@@ -148,14 +140,9 @@ impl<'p> Listing<'p> {
         writeln!(self.text, "{:>16} {:>12}", "value", "at least")?;
         values.common.iter().try_for_each(|&(value, count)| {
             let value = self.directory.value(site, value);
-            self.bar(&value.as_str().map_or_else(|| value.to_string(), printable), count, values.total)
+            let label = value.as_str().map_or_else(|| value.to_string(), printable);
+            self.text.write_str(&bar(&label, count, values.total))
         })
-    }
-
-    fn bar(&mut self, label: &str, count: u64, total: u64) -> fmt::Result {
-        let share = (count as f64 / total.max(1) as f64).min(1.0);
-        let bar = "#".repeat((share * BAR_WIDTH).ceil() as usize);
-        writeln!(self.text, "{label:>16} {count:>12} {:>6.1}% {bar}", 100.0 * share)
     }
 
     fn heading(&mut self, function: &'p FunctionProfile, line: u32, what: &str, summary: &str) -> fmt::Result {

@@ -1,12 +1,13 @@
 //! What the listings have in common: places, lines of source, and numbers.
 
-use hopt_ir::profile::{FunctionProfile, Path as RunPath};
+use hopt_ir::profile::{FunctionProfile, Histogram, Path as RunPath};
 use hopt_ir::text::saved;
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 const MAX_SOURCE_BYTES: u64 = 64 << 20;
+const BAR_WIDTH: f64 = 40.0;
 const MAX_QUOTED_CHARS: usize = 110;
 
 /// The text that `write` makes.
@@ -99,12 +100,26 @@ pub(super) fn range(low: u64, high: u64) -> String {
     }
 }
 
+/// A heading, and a line for each bucket.
+pub(crate) fn histogram_table(histogram: &Histogram) -> String {
+    let total = histogram.entries();
+    let bars = histogram.buckets().iter().map(|bucket| bar(&range(bucket.low, bucket.high), bucket.entries, total));
+    format!("{:>16} {:>12}\n{}", "count", "entries", bars.collect::<String>())
+}
+
+/// One line of a chart.
+pub(super) fn bar(label: &str, count: u64, total: u64) -> String {
+    let share = (count as f64 / total.max(1) as f64).min(1.0);
+    let bar = "#".repeat((share * BAR_WIDTH).ceil() as usize);
+    format!("{label:>16} {count:>12} {:>6.1}% {bar}\n", 100.0 * share)
+}
+
 /// Zero of nothing is 0%.
 pub(super) fn percent(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { 100.0 * part / whole } else { 0.0 }
 }
 
 /// Keeps a name or a line of source from steering the terminal.
-pub(super) fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }

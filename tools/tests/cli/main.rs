@@ -4,6 +4,7 @@ mod bad_input;
 mod browser;
 mod cc;
 mod docs;
+mod editors;
 mod options;
 mod profiles;
 mod reduce;

@@ -18,7 +18,7 @@ pub(super) fn list<T: Display>(items: impl IntoIterator<Item = T> + Clone) -> im
 }
 
 /// Whether a name may have `c` without being quoted. This is the grammar's `letter`.
-pub(in crate::text) fn is_letter(c: char) -> bool {
+pub fn is_letter(c: char) -> bool {
     c == '.' || c == '$' || pest::unicode::XID_CONTINUE(c)
 }
 

@@ -5,6 +5,7 @@ mod body;
 mod literal;
 
 pub(super) use body::Printer;
+pub use literal::is_letter;
 pub(super) use literal::{Literal, Sigil};
 
 use super::{Names, VERSION, defaults};
