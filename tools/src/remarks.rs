@@ -14,6 +14,9 @@ pub(crate) enum Style {
     Json,
 }
 
+/// The version of the JSON that is written, and the newest that is read. A new key does not change it.
+pub(crate) const VERSION: u64 = 1;
+
 /// A remark that is read back from its JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 pub(crate) struct SavedRemark {
@@ -43,6 +46,7 @@ pub(crate) fn render(remarks: &[Remark], style: Style) -> String {
     let json = |remark: &Remark| {
         let position = remark.position.as_ref();
         serde_json::json!({
+            "version": VERSION,
             "pass": remark.pass,
             "kind": remark.kind.name(),
             "function": remark.function.as_deref(),

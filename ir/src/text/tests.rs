@@ -14,6 +14,18 @@ fn version_1_is_still_read() {
     insta::assert_snapshot!(printed(SAMPLE));
 }
 
+/// The two samples have every word of version 1. They never change: a new operation goes into a new one.
+#[test]
+fn every_word_of_version_1_is_still_read() {
+    let words = include_str!("version-1-words.hir");
+    assert_eq!(printed(words), words);
+    let modules = [SAMPLE, words].map(|text| parse("t", text).unwrap());
+    let functions = modules.iter().flat_map(|module| module.functions.values());
+    let used: Vec<_> = functions.flat_map(|func| func.all_ops().into_iter().map(|op| func.opcode(op))).collect();
+    let missing: Vec<_> = crate::Opcode::ALL.iter().filter(|opcode| !used.contains(opcode)).collect();
+    assert_eq!(missing, [&crate::Opcode::Dialect]);
+}
+
 #[test]
 fn lowered_regions_verify_and_keep_their_profile() {
     let mut module = parse("test.hir", SAMPLE).unwrap();

@@ -4,7 +4,7 @@ use super::compile::Log;
 use super::inputs::Input;
 use super::options::Options;
 use super::{programs, response};
-use crate::commands::progress;
+use crate::commands::{progress, tool};
 use crate::lto::{self, Job, Link, LinkLine, Parallelism, Recipe};
 use crate::{Error, output};
 use hopt_passes::Remark;
@@ -93,6 +93,11 @@ pub(super) fn recorded(options: &Options) -> Vec<String> {
     fixed.into_iter().chain(options.code_words()).collect()
 }
 
+/// Whether a recorded option sets parameters or passes of another release. Those only steer, so the link can go on.
+fn is_outdated(word: &str) -> bool {
+    (word.starts_with("--param=") || word.starts_with("--tuning-text=")) && Options::parse(vec![word.into()]).is_err()
+}
+
 /// How to compile with `words`. What is checked and reported is up to the `current` command.
 fn recipe(words: impl Iterator<Item = String>, current: &Options) -> Result<Recipe, Error> {
     let mut options = Options::parse(words.map(OsString::from).collect())?;
@@ -113,7 +118,7 @@ pub(super) fn run_job(options: &Options, plan: &Path) -> Result<Vec<Remark>, Err
         return Err(Error::usage("`-fthinlto-index` needs the bodies of one job, and `-o`"));
     };
     let (job, texts) = Job::read(plan, bodies)?;
-    crate::commands::tool::start_threads(options.jobs.or(Some(NonZeroUsize::MIN)));
+    tool::start_threads(options.jobs.or(Some(NonZeroUsize::MIN)));
     let (bytes, report) = lto::compile(&job, texts, &recipe(job.options.iter().cloned(), options)?)?;
     output::write(Some(object), &bytes).map(|()| report.remarks)
 }
@@ -162,7 +167,12 @@ pub(super) fn optimize(
     let level = options.has_level.then(|| format!("-{:?}", options.pipeline.level));
     let recipe = |unit: &[String], is_shared: bool| {
         let overriding = level.iter().cloned().chain(options.code_words()).chain(is_shared.then(|| "-fPIC".into()));
-        recipe(unit.iter().cloned().chain(overriding), options)
+        let (outdated, kept): (Vec<_>, Vec<_>) = unit.iter().cloned().partition(|word| is_outdated(word));
+        for word in outdated {
+            let word = word.escape_debug();
+            tool::say(format_args!("hcc: warning: an -flto object has the setting `{word}`, which this hcc lacks"));
+        }
+        recipe(kept.into_iter().chain(overriding), options)
     };
     let wants_remarks = options.settings.remarks;
     let link = Link { line, options: &options.lto.link, parallelism, recipe: &recipe, wants_remarks, product, scratch };

@@ -159,7 +159,15 @@ pub(super) fn shape(signature: &Signature) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use super::hash_of_code;
+    use super::{hash_of_code, shape, xxh3_64};
+
+    /// Shapes are stored, and compared between objects of different releases.
+    #[test]
+    fn shapes_stay_as_they_were_stored() {
+        let text = "func @f(i8 signext, ptr byval(24, 8), <4 x f32>, ...) -> (ptr, f80) {\n  trap\n}";
+        let module = hopt_ir::text::parse("t", text).unwrap();
+        assert_eq!(shape(module.functions["f"].signature()), xxh3_64(b"...i8,24/8,<4 x f32>,;ptr,f80,;"));
+    }
 
     #[test]
     fn only_locations_are_left_out_of_the_hash() {

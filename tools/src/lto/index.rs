@@ -2,9 +2,11 @@
 //!
 //! These types are the stored format, field by field in postcard's encoding. To change one is to make a new
 //! [`VERSION`], and the earlier versions must still be read. They hold no opcode or type, so the IR can grow freely.
+//! Nor do they hold the compiler's version, and each variant is stored as the number that is written beside it.
 
 use hopt_ir::FunctionAttrs;
 use serde::{Deserialize, Serialize};
+use serde_repr::{Deserialize_repr, Serialize_repr};
 use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -57,32 +59,35 @@ pub(super) struct Symbol {
     pub(super) definition: Option<Node>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize_repr, Deserialize_repr)]
+#[repr(u8)]
 pub(super) enum Binding {
-    Local,
-    Strong,
-    Weak,
-    Common,
+    Local = 0,
+    Strong = 1,
+    Weak = 2,
+    Common = 3,
     /// Only the profile names it, as the target of an indirect call. It may be a static function of another unit.
-    Guessed,
+    Guessed = 4,
 }
 
 /// Of several, the linker takes the greatest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize_repr, Deserialize_repr)]
+#[repr(u8)]
 pub(super) enum Visibility {
     #[default]
-    Default,
-    Protected,
-    Hidden,
+    Default = 0,
+    Protected = 1,
+    Hidden = 2,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize_repr, Deserialize_repr)]
+#[repr(u8)]
 pub(super) enum Kind {
     #[default]
-    Function,
-    Variable,
+    Function = 0,
+    Variable = 1,
     /// Another name for the function that is its one use.
-    Alias,
+    Alias = 2,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -142,16 +147,17 @@ pub(super) struct Use {
     pub(super) access: Access,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize_repr, Deserialize_repr)]
+#[repr(u8)]
 pub(super) enum Access {
-    Read,
-    Write,
+    Read = 0,
+    Write = 1,
     /// Both.
-    Update,
+    Update = 2,
     /// The address is passed on, but only to be read.
-    Lend,
+    Lend = 3,
     /// The address goes where it cannot be followed.
-    Any,
+    Any = 4,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -174,11 +180,12 @@ pub(super) struct Call {
 }
 
 /// What the pointers among the arguments of a call point into.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize_repr, Deserialize_repr)]
+#[repr(u8)]
 pub(super) enum Reach {
-    Frame,
-    Arguments,
-    Anywhere,
+    Frame = 0,
+    Arguments = 1,
+    Anywhere = 2,
 }
 
 /// An argument of which something is known. Only the first sixteen are looked at.
@@ -189,11 +196,35 @@ pub(super) struct Argument {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "(u8, u64)", try_from = "(u8, u64)")]
 pub(super) enum Passed {
     Bits(u64),
     Function(SymbolId),
     /// The caller's own parameter.
     Parameter(u8),
+}
+
+impl From<Passed> for (u8, u64) {
+    fn from(passed: Passed) -> Self {
+        match passed {
+            Passed::Bits(bits) => (0, bits),
+            Passed::Function(symbol) => (1, symbol.into()),
+            Passed::Parameter(position) => (2, position.into()),
+        }
+    }
+}
+
+impl TryFrom<(u8, u64)> for Passed {
+    type Error = &'static str;
+
+    fn try_from((tag, number): (u8, u64)) -> Result<Self, Self::Error> {
+        match tag {
+            0 => Ok(Self::Bits(number)),
+            1 if let Ok(symbol) = number.try_into() => Ok(Self::Function(symbol)),
+            2 if let Ok(position) = number.try_into() => Ok(Self::Parameter(position)),
+            _ => Err("not an argument"),
+        }
+    }
 }
 
 /// The attributes that planning goes by, numbered apart from the IR's.
@@ -337,6 +368,77 @@ impl Graph {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// It has every variant, and no two fields of one type agree throughout, so that any change of order shows.
+    fn sample() -> Index {
+        let span = |start, length| Span { start, length };
+        let bindings = [Binding::Local, Binding::Strong, Binding::Weak, Binding::Common, Binding::Guessed];
+        let symbols = (0..).zip(bindings).map(|(id, binding)| Symbol {
+            name: span(id, 1),
+            binding,
+            visibility: [Visibility::Default, Visibility::Protected, Visibility::Hidden][id as usize % 3],
+            definition: (id < 3).then_some(id),
+        });
+        let definitions = (0..).zip([Kind::Function, Kind::Variable, Kind::Alias]).map(|(symbol, kind)| {
+            let flag = |number: u32| number >> symbol & 1 != 0;
+            Definition {
+                symbol,
+                kind,
+                size: 300,
+                hot_size: 20,
+                align: 16,
+                is_kept: flag(1),
+                has_section: flag(2),
+                is_thread_local: flag(3),
+                is_constant: flag(4),
+                is_compact: flag(5),
+                is_inlinable: flag(6),
+                has_cycles: flag(7),
+                attrs: Attrs(21),
+                own_effects: Attrs(22),
+                parameters: Parameters { shape: 23, no_capture: 24, read_only: 25 },
+                used: 26,
+                steering: 27,
+                uses: span(1, 4),
+                calls: span(0, 3),
+                body: Body { offset: 28, length: 29, checksum: 30, hash: 31 },
+            }
+        });
+        let accesses = [Access::Read, Access::Write, Access::Update, Access::Lend, Access::Any];
+        let calls = [Reach::Frame, Reach::Arguments, Reach::Anywhere].map(|reach| Call {
+            callee: 4,
+            is_guess: true,
+            shape: 40,
+            attrs: Attrs(41),
+            reach,
+            size: 42,
+            frequency: 0.5,
+            count: Some(43.0),
+            is_cold: false,
+            arguments: span(1, 2),
+        });
+        let passed = [Passed::Bits(u64::MAX), Passed::Function(3), Passed::Parameter(15)];
+        let graph = Graph {
+            names: "abcde".into(),
+            symbols: symbols.collect(),
+            definitions: definitions.collect(),
+            uses: accesses.map(|access| Use { symbol: 2, access }).into(),
+            calls: calls.into(),
+            arguments: passed.map(|value| Argument { position: 9, value }).into(),
+        };
+        let (constructors, destructors) = (vec![(0, 101)], vec![(2, 102)]);
+        Index { source: "unit.c".into(), options: vec!["-O2".into()], executed: 1e6, constructors, destructors, graph }
+    }
+
+    #[test]
+    fn every_field_of_version_1_keeps_its_meaning() {
+        std::fs::write("src/lto/version-1.index", sample().encode()).unwrap(); // TEMP
+        let stored = Index::decode(include_bytes!("version-1.index")).unwrap();
+        assert_eq!(format!("{stored:#?}"), format!("{:#?}", sample()));
+        let bits: Vec<_> = (0..16).flat_map(|bit| Attrs(1 << bit).get().names()).collect();
+        let expected = "noread nowrite argmemonly willreturn noreturn returns_twice noinline alwaysinline inlinehint";
+        assert_eq!(bits.join(" "), format!("{expected} cold hot optsize"));
+    }
 
     #[test]
     fn every_damage_is_noticed() {

@@ -1,6 +1,6 @@
 //! The optimizer's remarks, by the lines that they are about.
 
-use crate::remarks::SavedRemark;
+use crate::remarks::{SavedRemark, VERSION};
 use crate::{Error, Source};
 use hopt_ir::profile::FunctionProfile;
 use hopt_ir::{Diagnostic, SourcePosition};
@@ -21,10 +21,8 @@ impl Notes {
             let source = Source::read(Some(file))?;
             let lines = (1..).zip(source.text().lines());
             for (number, text) in lines.filter(|(_, text)| !text.trim().is_empty()) {
-                let remark: SavedRemark = serde_json::from_str(text).map_err(|error| {
-                    let place =
-                        SourcePosition { file: source.name().into(), line: number, column: error.column() as u32 };
-                    let message = "expected a remark, as `hcc -fsave-optimization-record` writes one on each line";
+                let remark = read(text).map_err(|(message, column)| {
+                    let place = SourcePosition { file: source.name().into(), line: number, column };
                     source.explain(Diagnostic::new(message, Some(place)).into())
                 })?;
                 if let Some(line) = remark.line.filter(|_| seen.insert(remark.clone())) {
@@ -46,8 +44,51 @@ impl Notes {
     }
 }
 
+/// One line of a file of remarks. The error has a column, if that is known.
+fn read(text: &str) -> Result<SavedRemark, (String, u32)> {
+    let unreadable = |error: serde_json::Error| {
+        let message = "expected a remark, as `hcc -fsave-optimization-record` writes one on each line";
+        (message.to_owned(), error.column() as u32)
+    };
+    let json: serde_json::Value = serde_json::from_str(text).map_err(unreadable)?;
+    match json["version"].as_u64() {
+        Some(version) if version > VERSION => {
+            Err((format!("this remark is of version {version}, and this hopt reads only up to {VERSION}"), 0))
+        }
+        _ => serde_json::from_value(json).map_err(unreadable),
+    }
+}
+
 /// Whether two builds may mean one file by these paths.
 fn ends_alike(one: &str, other: &str) -> bool {
     let names = |path| Path::components(Path::new(path)).rev().take_while(|name| matches!(name, Component::Normal(_)));
     !other.is_empty() && names(one).zip(names(other)).all(|(one, other)| one == other)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str = include_str!("version-1.opt.json");
+
+    #[test]
+    fn version_1_is_still_read() {
+        let remarks: Vec<_> = SAMPLE.lines().map(|line| read(line).unwrap()).collect();
+        let whole = SavedRemark {
+            pass: "peel-hist".into(),
+            kind: "applied".into(),
+            function: Some("größe".into()),
+            file: Some("src/a b.c".into()),
+            line: Some(14),
+            column: Some(3),
+            message: "peeled 2 iterations".into(),
+        };
+        assert_eq!(remarks[0], whole);
+        assert_eq!((&*remarks[1].kind, &*remarks[2].kind, remarks[2].line), ("declined", "warning", None));
+    }
+
+    #[test]
+    fn a_later_version_is_named() {
+        assert!(read(r#"{"version": 99, "other": []}"#).unwrap_err().0.contains("version 99"));
+    }
 }

@@ -54,6 +54,37 @@ fn version_2_stays_readable() {
     assert_eq!(Profile::from_bytes(VERSION_2), Ok(sample_with_paths(PathStorage::Listed)));
 }
 
+/// What programs write: a function for each storage of paths, with derived edges and each kind of loop.
+fn sample_of_a_run(as_written: bool) -> Profile {
+    let function = |(number, storage): (usize, PathStorage)| {
+        let mut function =
+            sample_with_paths(if as_written { storage } else { PathStorage::Listed }).functions.remove(0);
+        function.name = format!("sum{number}").into();
+        match storage {
+            PathStorage::Listed => function.loops[0].trips = Trips::Known(7),
+            PathStorage::Array => function.loops[0].trips = Trips::Uncounted,
+            PathStorage::Table => function.blocks[0].edges[0].is_derived = as_written,
+            PathStorage::ArrayForEdges => {}
+        }
+        function
+    };
+    Profile { functions: PATH_STORAGES.into_iter().enumerate().map(function).collect(), traces: Vec::new() }
+}
+
+#[test]
+fn version_2_stays_readable_as_programs_write_it() {
+    std::fs::write("src/profile/format/version-2-run.hprof", sample_of_a_run(true).to_bytes()).unwrap(); // TEMP
+    assert_eq!(Profile::from_bytes(include_bytes!("version-2-run.hprof")), Ok(sample_of_a_run(false)));
+    assert_eq!(Profile::from_bytes(&sample_of_a_run(true).to_bytes()), Ok(sample_of_a_run(false)));
+}
+
+#[test]
+fn a_later_version_is_named() {
+    let mut bytes = VERSION_2.to_vec();
+    bytes[MAGIC.len()] = 99;
+    assert!(Profile::from_bytes(&bytes).unwrap_err().message.contains("of version 99, and this hopt reads 1 to"));
+}
+
 #[test]
 fn paths_read_the_same_however_they_are_stored() {
     for storage in PATH_STORAGES {

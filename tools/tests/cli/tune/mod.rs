@@ -28,6 +28,15 @@ fn files_read_alike_however_they_were_saved() {
     }
 }
 
+/// The sample names every parameter and optimization of the first release, and has choices as programs save them.
+#[test]
+fn every_name_of_version_1_is_still_read() {
+    let sample = include_str!("version-1-names.tuning");
+    let read = Tuning::load(&[Sandbox::with("t", sample).path("t")]).unwrap().to_string();
+    let lines = |text| str::lines(text).collect::<std::collections::BTreeSet<_>>();
+    assert_eq!(lines(&read), lines(sample));
+}
+
 #[test]
 fn bad_files_get_an_error_with_their_line() {
     let sandbox = Sandbox::with("a.hir", ROW_SUMS);

@@ -19,6 +19,28 @@ fn the_first_version_still_links() {
     assert_eq!(project.run("program"), "start\n1680 3.5 7\n");
 }
 
+/// `new` has the length of `old`, and the index gets a true checksum again.
+fn with_index_edited(mut object: Vec<u8>, old: &str, new: &str) -> Vec<u8> {
+    use object::{Object, ObjectSection};
+    let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(&*object).unwrap();
+    let (start, length) = file.section_by_name(".hopt.index").unwrap().file_range().unwrap();
+    let (header, fields) = object[start as usize..][..length as usize].split_at_mut(20);
+    let place = fields.windows(old.len()).position(|window| window == old.as_bytes()).unwrap();
+    fields[place..][..old.len()].copy_from_slice(new.as_bytes());
+    header[12..].copy_from_slice(&xxhash_rust::xxh3::xxh3_64(fields).to_le_bytes());
+    object
+}
+
+#[test]
+fn a_parameter_of_another_release_does_not_stop_the_link() {
+    let project = compiled();
+    project.hcc("-O2 -flto --param unroll-factor=2 -c twice.c");
+    project.write("old.o", with_index_edited(project.bytes("twice.o"), "unroll-factor", "unroll-legacy"));
+    let warning = messages(&mut project.command(HCC, "main.o old.o -o program"), 0);
+    says(&warning, &["warning", "`--param=unroll-legacy=2`"]);
+    assert_eq!(project.run("program"), "42\n");
+}
+
 #[test]
 fn binutils_see_the_symbols() {
     let project = compiled();
