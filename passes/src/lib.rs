@@ -35,7 +35,7 @@ mod whole_program;
 /// Parts of what `print-scev` lists, for the language server.
 #[doc(hidden)]
 pub mod listing {
-    pub use crate::analysis::print::{evolution, loop_name, trip_count};
+    pub use crate::analysis::print::{evolution, trip_count};
 }
 
 pub use manager::{

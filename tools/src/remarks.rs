@@ -10,7 +10,7 @@ use std::time::Duration;
 pub(crate) enum Style {
     /// `file:line:col: kind: pass in @function: message`
     Text,
-    /// One object on each line, with the keys pass, kind, function, file, line, column and message
+    /// One object on each line, with the keys version, pass, kind, function, file, line, column and message
     Json,
 }
 

@@ -24,7 +24,7 @@ pub(crate) fn dominators(func: &mut Function, cx: &mut Context<'_>) {
 }
 
 /// The index of a `for`, or else the header.
-pub fn loop_name(func: &Function, names: &Names<'_>, loops: &Loops, lp: Loop) -> String {
+fn loop_name(func: &Function, names: &Names<'_>, loops: &Loops, lp: Loop) -> String {
     let header = loops.header(lp);
     match (loops.op(lp), func.block_args(header)) {
         (Some(op), [first, ..]) => format!("{} {}", func.opcode(op), names.value(*first)),

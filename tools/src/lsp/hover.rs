@@ -5,7 +5,7 @@ use super::names::name_of;
 use super::statements::Statement;
 use crate::profile::text::{histogram_table, printable};
 use hopt_ir::analysis::{Dominators, Frequencies, Loop, Loops};
-use hopt_ir::text::Names;
+use hopt_ir::text::editing;
 use hopt_ir::{Block, Function, Name, Opcode, Region, Value};
 use hopt_passes::listing;
 use lsp_types::{Hover, HoverContents, MarkupContent, MarkupKind};
@@ -100,44 +100,52 @@ fn list_in_text_order(func: &Function, region: Region, subjects: &mut Vec<Subjec
 
 /// Paragraphs, of which the first is in the notation of `.hir`.
 fn describe(func: &Function, subject: Subject) -> Vec<String> {
-    let (names, dominators) = (Names::new(func), Dominators::new(func));
+    let dominators = Dominators::new(func);
     let loops = Loops::new(func, &dominators);
     let frequency = |block| {
         let runs = Frequencies::new(func, &dominators, &loops).block(block);
         format!("runs about {runs:.2} times for each call")
     };
-    let (block, mut paragraphs) = match subject {
+    let (lp, mut paragraphs) = match subject {
         Subject::Value(value) => {
-            let block = func.def_block(value);
-            let mut around =
-                block.and_then(|block| loops.loop_of(block)).into_iter().flat_map(|lp| loops.ancestors(lp));
-            let evolution = around.find_map(|lp| {
+            let home = func.def_block(value).and_then(|block| loops.loop_of(block));
+            let evolution = home.into_iter().flat_map(|lp| loops.ancestors(lp)).find_map(|lp| {
                 let evolution = printable(&listing::evolution(func, &loops, &dominators, lp, value)?);
-                Some(format!("SCEV {evolution} in {}", listing::loop_name(func, &names, &loops, lp)))
+                Some(format!("SCEV {evolution} in {}", loop_name(func, loops.header(lp))))
             });
-            (block, [format!("{}: {}", names.value(value), func.ty(value))].into_iter().chain(evolution).collect())
+            // The results of a `for` or `while` are about that loop more than about the one around it.
+            let own = func.def_op(value).and_then(|op| loops.iter().find(|&lp| loops.op(lp) == Some(op)));
+            let typed = format!("{}: {}", value_name(func, value), func.ty(value));
+            (own.or(home), [typed].into_iter().chain(evolution).collect())
         }
-        Subject::Block(block) => (Some(block), vec![names.block(block).to_string(), frequency(block)]),
-        Subject::Loop(header) => {
-            let name = loops.headed_by(header).map(|lp| listing::loop_name(func, &names, &loops, lp));
-            (Some(header), vec![name.unwrap_or_else(|| "unreachable".into()), frequency(header)])
-        }
+        Subject::Block(block) => (loops.loop_of(block), vec![block_name(func, block), frequency(block)]),
+        Subject::Loop(header) => (loops.headed_by(header), vec![loop_name(func, header), frequency(header)]),
     };
-    // The results of a `for` or `while` stand beside its keyword, and are about it more than about the loop around.
-    let own = if let Subject::Value(value) = subject { func.def_op(value) } else { None };
-    let own = own.and_then(|op| loops.iter().find(|&lp| loops.op(lp) == Some(op)));
-    let lp = own.or(block.and_then(|block| loops.loop_of(block)));
-    paragraphs.extend(lp.map(|lp| describe_loop(func, &names, &loops, &dominators, lp)));
+    paragraphs.extend(lp.map(|lp| describe_loop(func, &loops, &dominators, lp)));
     paragraphs
 }
 
-fn describe_loop(func: &Function, names: &Names<'_>, loops: &Loops, dominators: &Dominators, lp: Loop) -> String {
-    let count = printable(&listing::trip_count(func, loops, dominators, lp));
-    let title = format!("{}: count {count}", listing::loop_name(func, names, loops, lp));
-    match func.loop_attrs(loops.header(lp)).and_then(|attrs| attrs.trips.as_ref()) {
-        Some(trips) => {
-            format!("{title}\ntrips {trips}, mean {:.2}\n{}", trips.mean(), histogram_table(trips).trim_end())
-        }
-        None => format!("{title}\nno histogram"),
+fn describe_loop(func: &Function, loops: &Loops, dominators: &Dominators, lp: Loop) -> String {
+    let (header, count) = (loops.header(lp), printable(&listing::trip_count(func, loops, dominators, lp)));
+    let trips = func.loop_attrs(header).and_then(|attrs| attrs.trips.as_ref());
+    let chart = trips.map(|trips| format!("trips {trips}, mean {:.2}\n{}", trips.mean(), histogram_table(trips)));
+    format!("{}: count {count}\n{}", loop_name(func, header), chart.as_deref().map_or("no histogram", str::trim_end))
+}
+
+/// As it is written. The printer would add a suffix if another region has the name too.
+fn value_name(func: &Function, value: Value) -> String {
+    editing::spelling('%', func.value_name(value).map_or("", |name| name))
+}
+
+fn block_name(func: &Function, block: Block) -> String {
+    editing::spelling('^', func.block_name(block).map_or("entry", |name| name))
+}
+
+fn loop_name(func: &Function, header: Block) -> String {
+    let region = func.region_of(header);
+    match (func.region_owner(region).filter(|_| func.region_entry(region) == header), func.block_args(header)) {
+        (Some(op), &[first, ..]) => format!("{} {}", func.opcode(op), value_name(func, first)),
+        (Some(op), []) => func.opcode(op).to_string(),
+        (None, _) => format!("loop {}", block_name(func, header)),
     }
 }

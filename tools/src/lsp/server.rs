@@ -52,7 +52,9 @@ impl<'d> Server<'d> {
     pub(super) fn run(mut self, transport: &mut Transport<impl Read, impl Write>) -> io::Result<bool> {
         while let Some(message) = transport.receive()? {
             // Keystrokes that have piled up are checked once.
-            if !matches!(&message, Message::Notification(sent) if sent.method == DidChangeTextDocument::METHOD) {
+            let is_edit =
+                matches!(&message, Message::Notification(sent) if sent.method == DidChangeTextDocument::METHOD);
+            if !is_edit {
                 self.publish(transport)?;
             }
             match message {
@@ -67,7 +69,7 @@ impl<'d> Server<'d> {
                 }
                 _ => {}
             }
-            if !transport.has_input() {
+            if !is_edit || !transport.has_input() {
                 self.publish(transport)?;
             }
         }

@@ -432,7 +432,6 @@ mod tests {
 
     #[test]
     fn every_field_of_version_1_keeps_its_meaning() {
-        std::fs::write("src/lto/version-1.index", sample().encode()).unwrap(); // TEMP
         let stored = Index::decode(include_bytes!("version-1.index")).unwrap();
         assert_eq!(format!("{stored:#?}"), format!("{:#?}", sample()));
         let bits: Vec<_> = (0..16).flat_map(|bit| Attrs(1 << bit).get().names()).collect();

@@ -73,7 +73,6 @@ fn sample_of_a_run(as_written: bool) -> Profile {
 
 #[test]
 fn version_2_stays_readable_as_programs_write_it() {
-    std::fs::write("src/profile/format/version-2-run.hprof", sample_of_a_run(true).to_bytes()).unwrap(); // TEMP
     assert_eq!(Profile::from_bytes(include_bytes!("version-2-run.hprof")), Ok(sample_of_a_run(false)));
     assert_eq!(Profile::from_bytes(&sample_of_a_run(true).to_bytes()), Ok(sample_of_a_run(false)));
 }
