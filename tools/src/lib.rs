@@ -39,25 +39,13 @@
 
 #![deny(missing_docs)]
 
-#[cfg(all(feature = "passes", feature = "x86"))]
-mod asm;
 #[cfg(feature = "tools")]
 mod cc;
 #[cfg(feature = "tools")]
-mod changes;
-#[cfg(feature = "tools")]
 pub mod commands;
-#[cfg(all(feature = "passes", feature = "x86"))]
-mod crash;
-#[cfg(all(feature = "passes", feature = "x86"))]
-mod dot;
 #[cfg(all(feature = "passes", feature = "x86"))]
 pub mod driver;
 mod error;
-#[cfg(feature = "tools")]
-mod execute;
-#[cfg(feature = "tools")]
-mod html;
 #[cfg(all(feature = "passes", feature = "x86"))]
 pub mod jit;
 #[cfg(feature = "tools")]
@@ -75,16 +63,14 @@ pub mod profile;
 pub mod reduce;
 #[cfg(feature = "passes")]
 mod registry;
-#[cfg(feature = "tools")]
-mod remarks;
-#[cfg(feature = "tools")]
-mod report;
 mod source;
 #[cfg(all(feature = "passes", feature = "interp"))]
 pub mod testing;
 #[cfg(feature = "tools")]
 #[doc(hidden)]
 pub mod tune;
+#[cfg(feature = "tools")]
+mod views;
 
 #[cfg(feature = "x86")]
 #[doc(inline)]

@@ -2,9 +2,10 @@
 
 use super::terminal::Color;
 use super::{progress, tool};
-use crate::remarks::{self, Style};
 use crate::tune::Tuning;
-use crate::{Error, Registry, Source, changes, output};
+use crate::views::changes;
+use crate::views::remarks::{self, Style};
+use crate::{Error, Registry, Source, output};
 use hopt_codegen_x86::Options;
 use hopt_ir::{Level, Module, Target};
 use hopt_passes::{OptLevel, Pipeline, PipelineOptions, Remark, RemarkKind, Report, Settings, Snapshot};

@@ -2,7 +2,8 @@
 
 use super::completions::run_tool;
 use super::{progress, terminal, tool};
-use crate::{Error, output, profile, report};
+use crate::views::report;
+use crate::{Error, output, profile};
 use clap::{CommandFactory, Parser, Subcommand};
 use hopt_ir::profile::Profile;
 use std::path::{Path, PathBuf};

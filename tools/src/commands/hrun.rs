@@ -2,9 +2,10 @@
 
 use super::cli::PassOptions;
 use super::completions::run_tool;
+use super::execute;
 use super::progress;
 use crate::profile::FeedbackOptions;
-use crate::{Error, Source, execute, output};
+use crate::{Error, Source, output};
 use clap::{CommandFactory, Parser, ValueEnum};
 use hopt_interp::Limits;
 use hopt_passes::PASSES;

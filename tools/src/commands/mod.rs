@@ -4,6 +4,7 @@
 
 pub(crate) mod cli;
 pub(crate) mod completions;
+mod execute;
 mod hopt;
 mod hopt_reduce;
 mod hprof;

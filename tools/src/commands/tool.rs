@@ -27,7 +27,7 @@ pub(crate) fn run(name: &str, work: impl FnOnce() -> Result<u8, Error> + Send) -
     let outcome = std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
         let thread = thread.map_err(|error| Error::input(format_args!("cannot start a thread: {error}")))?;
-        thread.join().unwrap_or_else(|panic| Err(Error::internal(crate::crash::panic_message(&*panic))))
+        thread.join().unwrap_or_else(|panic| Err(Error::internal(crate::driver::crash::panic_message(&*panic))))
     });
     ExitCode::from(outcome.unwrap_or_else(|mut error| {
         if let Some(place) = PANIC_PLACE.get() {

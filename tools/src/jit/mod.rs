@@ -42,7 +42,7 @@ pub use error::Error;
 pub use function::{Function, FunctionPointer, Output, Scalar};
 pub use options::Options;
 
-use crate::{asm, driver};
+use crate::driver::{self, asm};
 use hopt_codegen_x86::Jit;
 use hopt_ir::profile::Profile;
 use hopt_ir::{Diagnostic, Module};

@@ -212,7 +212,7 @@ fn handle<R: request::Request>(params: Value, work: impl FnOnce(R::Params) -> Ou
 /// A bug costs one answer, and not the session.
 fn guarded<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        refuse(ErrorCode::InternalError, format!("a bug in hopt: {}", crate::crash::panic_message(&*panic)))
+        refuse(ErrorCode::InternalError, format!("a bug in hopt: {}", crate::driver::crash::panic_message(&*panic)))
     })
 }
 

@@ -7,7 +7,7 @@ use lsp_types::{Position, Range, TextEdit};
 use serde_json::{Value, json};
 
 const URI: &str = "file:///a%20b/%C3%A9.hir";
-const SAMPLE: &str = include_str!("../../../ir/src/text/version-1.hir");
+const SAMPLE: &str = include_str!("version-1.hir");
 
 fn framed(body: impl ToString) -> String {
     let body = body.to_string();

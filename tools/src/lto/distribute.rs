@@ -1,7 +1,8 @@
 //! Hands jobs to another program, by the JSON protocol of LLVM's Distributed ThinLTO.
 
 use super::job::Job;
-use crate::{Error, output, remarks};
+use crate::views::remarks;
+use crate::{Error, output};
 use hopt_passes::Remark;
 use object::Object;
 use serde_json::{Value, json};

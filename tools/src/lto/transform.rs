@@ -21,7 +21,7 @@ pub(crate) fn compile(job: &Job, texts: Vec<String>, recipe: &Recipe) -> Result<
     let mut report = driver::optimize(&inlining, &mut module, &recipe.settings)?;
     let with_role = |role| job.definitions.iter().filter(move |it| it.role == role).map(|it| Name::from(&*it.name));
     let borrowed: Vec<Name> = with_role(Role::Borrowed).filter(|name| module.functions.contains_key(name)).collect();
-    crate::crash::declare_only(&mut module, &borrowed);
+    crate::driver::crash::declare_only(&mut module, &borrowed);
 
     let mut settings = recipe.settings.clone();
     settings.bisect_limit = settings.bisect_limit.map(|limit| limit.saturating_sub(report.optimizations));

@@ -3,7 +3,7 @@
 use super::{Training, TrainingRun, load, train};
 use crate::commands::cli::Plan;
 use crate::commands::{progress, tool};
-use crate::remarks::{self, Style};
+use crate::views::remarks::{self, Style};
 use crate::{Error, driver};
 use hopt_ir::profile::Profile;
 use hopt_ir::{Module, SourcePosition};

@@ -1,6 +1,6 @@
 //! The ways to make a module smaller. An edit may break an invariant: the reducer verifies what comes of it.
 
-use crate::crash::declare_only;
+use crate::driver::crash::declare_only;
 use hopt_ir::{Attr, Builder, Flags, Function, Initializer, Loc, Module, Name, Op, Opcode, SymbolKind, Value};
 use std::collections::HashSet;
 

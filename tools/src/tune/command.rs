@@ -5,7 +5,7 @@ use super::{Change, Fault, Limits, Outcome, changes_to_try, search};
 use crate::commands::cli::{self, PassOptions, Plan};
 use crate::commands::tool;
 use crate::profile::FeedbackOptions;
-use crate::remarks::SavedRemark;
+use crate::views::remarks::SavedRemark;
 use crate::{Error, Source, output};
 use hopt_ir::Level;
 use hopt_passes::{OptLevel, PASSES, Pipeline};

@@ -4,7 +4,8 @@ mod data;
 mod excerpt;
 mod notes;
 
-use crate::{Error, html};
+use crate::Error;
+use crate::views::html;
 use hopt_ir::profile::Profile;
 use std::path::PathBuf;
 

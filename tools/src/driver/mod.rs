@@ -1,6 +1,10 @@
 //! Optimizes a module and turns it into output. A bug on the way becomes an error with a reproducer.
 
-use crate::{Error, asm, crash, dot};
+pub(crate) mod asm;
+pub(crate) mod crash;
+mod dot;
+
+use crate::Error;
 use hopt_codegen_x86::Options;
 use hopt_ir::Module;
 use hopt_ir::lower::{lower_dialects, lower_regions};

@@ -1,6 +1,6 @@
 //! The optimizer's remarks, by the lines that they are about.
 
-use crate::remarks::{SavedRemark, VERSION};
+use crate::views::remarks::{SavedRemark, VERSION};
 use crate::{Error, Source};
 use hopt_ir::profile::FunctionProfile;
 use hopt_ir::{Diagnostic, SourcePosition};

@@ -1,7 +1,7 @@
 //! A web page that steps through the passes, with the text before and after each side by side.
 
 use super::diff::edits;
-use crate::html::Page;
+use crate::views::html::Page;
 use hopt_ir::Name;
 use hopt_passes::{Remark, Snapshot};
 use indexmap::{IndexMap, IndexSet};
