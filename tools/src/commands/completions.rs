@@ -64,7 +64,13 @@ fn script(shell: Shell, mut command: Command) -> Vec<u8> {
         Shell::Fish => clap_complete::Shell::Fish,
     };
     let (name, mut script) = (command.get_name().to_owned(), Vec::new());
-    clap_complete::generate(shell, &mut command, name, &mut script);
+    clap_complete::generate(shell, &mut command, &name, &mut script);
+    if shell == clap_complete::Shell::Fish && !command.is_subcommand_required_set() {
+        // Fish would take a file for a subcommand, and then offer none of the options.
+        let condition = format!("-n \"__fish_{}_needs_command\" ", name.replace('-', "_"));
+        let offered_always = |text: String, flag| text.replace(&format!("{condition}{flag}"), flag);
+        return ["-s ", "-l "].into_iter().fold(String::from_utf8_lossy(&script).into(), offered_always).into();
+    }
     script
 }
 
