@@ -105,3 +105,16 @@ fn save(module: &Module, options: &str) -> io::Result<PathBuf> {
     file.write_all(format!("// hopt {options}\n{module}").as_bytes())?;
     Ok(file.keep()?.1)
 }
+
+#[cfg(all(test, feature = "tools"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reproducer_is_for_the_tool_that_has_the_pass() {
+        let error = in_pipeline(&Pipeline::default(), Module::default(), &Settings::default(), "a bug".into());
+        let text = error.for_tool("my-opt").to_string();
+        std::fs::remove_file(text.rsplit(' ').next().unwrap()).unwrap();
+        assert!(text.contains("to reproduce it: my-opt --verify-each"), "{text}");
+    }
+}
