@@ -27,7 +27,9 @@ def output_of(*command: str | Path) -> str:
 
 def text_of(markup: str) -> str:
     """A declaration on one line."""
-    markup = re.sub(r'<summary class="hideme">.*?</summary>', "", markup).replace("div>", "div> ").replace("<div", " <div")
+    markup = (
+        re.sub(r'<summary class="hideme">.*?</summary>', "", markup).replace("div>", "div> ").replace("<div", " <div")
+    )
     text = " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).replace("ⓘ", "").split())
     return text.replace("( ", "(").replace(", )", ")").rstrip(",")
 

@@ -5,10 +5,11 @@
 //! | Feature | Gives |
 //! |---|---|
 //! | always | [`ir`]: the builder, the verifier, loops, histograms and the text forms; [`load`] |
-//! | `passes` | `passes`: the pass manager and the optimizations |
+//! | `passes` | `passes`: the pass manager and the optimizations; `Registry`, for passes and dialects of your own |
 //! | `interp` | `interp`: the interpreter |
 //! | `x86` | `x86`: objects, assembly and executable memory |
 //! | `passes` and `x86` | `jit`, which compiles, counts and recompiles; `driver`, which turns a module into a file's bytes |
+//! | `passes` and `interp` | `testing`, for snapshot tests of passes |
 //! | `tools`, the default | All of those; `commands`, `profile` and `reduce`; the binaries |
 //!
 //! ```
