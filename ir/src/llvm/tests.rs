@@ -25,6 +25,22 @@ fn reads_what_it_writes() {
 }
 
 #[test]
+fn intrinsics_take_the_encoding_of_their_function() {
+    let imported = |features: &str| {
+        let text = format!(
+            r#"define <2 x i64> @f(<2 x i64> %a) #0 {{
+                 %r = call <2 x i64> @llvm.x86.pclmulqdq(<2 x i64> %a, <2 x i64> %a, i8 1)
+                 ret <2 x i64> %r
+               }}
+               attributes #0 = {{ "target-features"="{features}" nounwind }}"#
+        );
+        import(&text, "f.ll").unwrap().to_string()
+    };
+    assert!(imported("+pclmul,-avx").contains(r#""pclmulqdq $$1, $2, $0""#));
+    assert!(imported("+avx,+pclmul").contains(r#""vpclmulqdq $$1, $2, $0, $0""#));
+}
+
+#[test]
 fn errors_say_what_and_where() {
     let body = |line: &str| format!("define i32 @f(i32 %x) {{\n  {line}\n  ret i32 %x\n}}\n");
     for (text, expected) in [

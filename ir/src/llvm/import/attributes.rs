@@ -12,6 +12,7 @@ pub(super) struct CallAttrs {
     pub(super) section: Option<Name>,
     pub(super) align: Option<u32>,
     pub(super) is_naked: bool,
+    pub(super) has_avx: bool,
 }
 
 /// The attributes of one parameter or result.
@@ -94,12 +95,15 @@ impl Reader<'_> {
                     let group = self.attribute_group()?;
                     found.attrs |= group.attrs;
                     found.is_naked |= group.is_naked;
+                    found.has_avx |= group.has_avx;
                 }
-                Kind::String => {
-                    if self.lexer.next().text.starts_with("no-builtin") {
-                        found.attrs |= FunctionAttrs::NO_BUILTIN;
+                Kind::String => match self.lexer.next().text {
+                    key if key.starts_with("no-builtin") => found.attrs |= FunctionAttrs::NO_BUILTIN,
+                    "target-features" if self.lexer.eat(b'=') => {
+                        found.has_avx = self.lexer.next().text.split(',').any(|feature| feature == "+avx");
                     }
-                }
+                    _ => {}
+                },
                 Kind::Word => self.call_attribute(&mut found)?,
                 _ => break,
             }

@@ -21,6 +21,7 @@ pub(super) struct Body<'b, 's> {
     pub(super) builder: Builder<'b>,
     /// The function's name, as the text spells it.
     pub(super) name: &'s str,
+    pub(super) has_avx: bool,
     pub(super) control: Control<'s>,
     /// The number that LLVM gives to the next value or block without a name.
     pub(super) next_number: u64,
@@ -53,6 +54,7 @@ pub(super) fn read_body<'s>(reader: &mut Reader<'s>, header: Header<'s>) -> Resu
         reader,
         builder: Builder::at_end(&mut func, entry),
         name: header.name,
+        has_avx: header.has_avx,
         control: Control::default(),
         next_number: 0,
         locals: FxHashMap::default(),

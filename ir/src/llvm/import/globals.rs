@@ -41,6 +41,8 @@ pub(super) struct Header<'s> {
     /// Each parameter's name, if it has one, and how many values it became.
     pub(super) params: Vec<(Option<&'s str>, usize)>,
     pub(super) subprogram: Option<NodeId>,
+    /// Whether the function runs only on processors with AVX.
+    pub(super) has_avx: bool,
 }
 
 impl<'s> Reader<'s> {
@@ -200,9 +202,10 @@ impl<'s> Reader<'s> {
         let result_attrs = self.value_attrs()?;
         let signature = Signature { results: params_of(&self.ty()?, result_attrs)?.collect(), ..Signature::default() };
         let name = self.lexer.require(Kind::Global, "the name of a function")?;
-        let mut header = Header { name, line, signature, params: Vec::new(), subprogram: None };
+        let mut header = Header { name, line, signature, params: Vec::new(), subprogram: None, has_avx: false };
         self.parameters(&mut header)?;
         let attrs = self.call_attrs()?;
+        header.has_avx = attrs.has_avx;
         if attrs.is_naked && !is_declaration {
             return Err(Error::unsupported("a `naked` function"));
         }

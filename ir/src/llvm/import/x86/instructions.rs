@@ -49,11 +49,16 @@ impl Body<'_, '_> {
             ("crc32", [_, _]) => pure("crc32 $2, $0", "=r,0,r"),
             ("rdtsc", []) | ("xgetbv", [_]) => read_pair(stem),
             (_, [_]) if is_among(TO_INTEGER, stem.trim_end_matches("64")) => {
-                pure(&format!("{} $1, $0", stem.trim_end_matches("64")), "=r,x")
+                pure(&format!("{}{} $1, $0", self.encoding(), stem.trim_end_matches("64")), "=r,x")
             }
             _ => return None,
         };
         Some(self.builder.value(Opcode::Asm, attr, args, ty))
+    }
+
+    /// The prefix of a mnemonic. Some processors stall for a hundred cycles on an SSE encoding amid 32-byte vectors.
+    fn encoding(&self) -> &'static str {
+        if self.has_avx { "v" } else { "" }
     }
 
     /// Wider vectors go through the instruction 16 bytes at a time, so it needs no more than the program has tested for.
@@ -64,9 +69,11 @@ impl Body<'_, '_> {
             }
             _ => (args, String::new()),
         };
+        let prefix = if mnemonic.starts_with("sha") { "" } else { self.encoding() };
+        let target = if prefix.is_empty() { "$0" } else { "$0, $0" };
         let attr = match vectors.len() {
-            1 if is_among(UNARY, mnemonic) => pure(&format!("{mnemonic} {immediate}$1, $0"), "=x,x"),
-            2 if is_among(BINARY, mnemonic) => pure(&format!("{mnemonic} {immediate}$2, $0"), "=x,0,x"),
+            1 if is_among(UNARY, mnemonic) => pure(&format!("{prefix}{mnemonic} {immediate}$1, $0"), "=x,x"),
+            2 if is_among(BINARY, mnemonic) => pure(&format!("{prefix}{mnemonic} {immediate}$2, {target}"), "=x,0,x"),
             3 if mnemonic == "sha256rnds2" => pure("sha256rnds2 $2, $0", "=x,0,x,{xmm0}"),
             _ => return None,
         };
