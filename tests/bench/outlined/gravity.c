@@ -14,7 +14,7 @@ KERNEL void pull(float *force, const float *x, const float *y, int n) {
 
 int main(int argc, char **argv) {
   int is_small = argc > 1 && strcmp(argv[1], "small") == 0;
-  int rounds = start(argc, argv, is_small ? 250000 : 15), n = unknown(is_small ? 24 : 4000);
+  int rounds = start(argc, argv, is_small ? 250000 : 15), n = unknown(is_small ? 24 : 16000);
   float *force = ARRAY(float, n), *x = ARRAY(float, n), *y = ARRAY(float, n);
   for (int k = 0; k < n; k++) x[k] = below(1000), y[k] = below(1000);
   while (rounds--) pull(force, x, y, n);
