@@ -89,6 +89,7 @@ impl Results {
 /// How the times were taken, by which compilers and on what.
 pub(super) fn setting(recipes: &[Recipe], runs: u32) -> String {
     let mut versions: Vec<String> = recipes.iter().filter_map(|recipe| recipe.version().ok()).collect();
+    versions.sort();
     versions.dedup();
     let processors = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let field = |name| {
