@@ -35,7 +35,6 @@ mod mir;
 mod options;
 mod prepare;
 mod select;
-mod wrap;
 
 pub use elf::emit_object;
 pub use jit::Jit;

@@ -12,15 +12,18 @@ mod occupancy;
 mod outline;
 mod region;
 mod split;
+mod wrap;
+
+pub(crate) use wrap::{Role, Wrapping};
 
 use crate::abi::{CALL_CLOBBERS, CALLEE_SAVED};
 use crate::isa::{RBP, RSP};
 use crate::mir::{Body, clobber_bit, general, vector};
 use crate::options::Options;
-use crate::wrap::{Role, Wrapping, uses_stack};
 use regalloc2::checker::Checker;
 use regalloc2::{Edit, InstOrEdit, MachineEnv, Output, PRegSet, RegallocOptions};
 use rustc_hash::FxHashMap;
+use wrap::uses_stack;
 
 /// Costs are in accesses to memory.
 const COPY_COST: f64 = 0.5;

@@ -3,11 +3,11 @@
 use super::frame::{Frame, Step, probe};
 use super::upper_halves::UpperHalves;
 use super::{Chunk, Exit, Mark};
+use crate::allocate::{Role, Wrapping};
 use crate::code::{CodeRelocation, Referent, RelocationKind, UnwindStep};
 use crate::compile::Context;
 use crate::isa::{Alu, Encoded, Form, Memory, Place, RSP, Size, form};
 use crate::mir::{Address, Base, Body, FlagsRule, Inst, Kind, Reference, Rm};
-use crate::wrap::{Role, Wrapping};
 use dynasmrt::{DynasmApi, SimpleAssembler, dynasm};
 use hopt_ir::Loc;
 use regalloc2::{Allocation, Edit, InstOrEdit, OperandKind, RegClass};

@@ -3,15 +3,20 @@
 //! Instructions are decoded from the finished machine code and printed in Intel's syntax. One that the assembler
 //! might read differently is given as bytes, with its text in a comment.
 
-use crate::code::{JumpTable, RelocationKind, UnwindStep};
-use crate::elf::{dwarf_register, relocation_type, section_attributes, section_type};
+mod instructions;
+mod spelling;
+
+use crate::code::{JumpTable, UnwindStep};
+use crate::elf::{dwarf_register, section_attributes, section_type};
 use crate::image::{
-    Content, Definition, Field, Fixup, Image, Place, PlacedFunction, Pool, Section, Target, other_name, startup_section,
+    Content, Definition, Fixup, Image, Place, PlacedFunction, Pool, Section, Target, other_name, startup_section,
 };
 use crate::options::Options;
 use hopt_ir::{Attr, Diagnostic, Linkage, Module, Name, SourcePosition, Visibility};
-use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, MemorySizeOptions, Mnemonic, OpKind};
+use iced_x86::{Formatter, Instruction, IntelFormatter, MemorySizeOptions};
 use indexmap::IndexSet;
+use instructions::{decode, is_branch};
+use spelling::{byte_list, quoted, signed, symbol_text};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
 use std::ops::Range;
@@ -277,68 +282,6 @@ impl<'i> Listing<'i> {
         }
         writeln!(self.out, "\t.loc {} {line} {column}", index + 1)
     }
-
-    fn instruction(&mut self, instruction: &Instruction, index: usize, verbatim: bool) -> fmt::Result {
-        let section = &self.image.sections[index];
-        let fixups = fixups_in(section, instruction.ip()..instruction.next_ip());
-        let text = self.instruction_text(instruction, index, fixups.first());
-        let bytes = &section.bytes[instruction.ip() as usize..instruction.next_ip() as usize];
-        if !verbatim && fixups.iter().all(|fixup| self.can_spell(fixup, bytes)) {
-            return writeln!(self.out, "\t{text}");
-        }
-        for fixup in fixups {
-            let (kind, target) = (relocation_type(self.image, section, fixup).1, self.target(fixup, fixup.addend));
-            let at = fixup.offset - instruction.ip();
-            writeln!(self.out, "\t.att_syntax; .reloc .+{at}, {kind}, {target}; .intel_syntax noprefix")?;
-        }
-        writeln!(self.out, "\t.byte {:<40} # {}", byte_list(bytes), text.replace(['\n', '\r'], " "))
-    }
-
-    /// Whether the assembler would encode the text of the instruction `bytes` with this very relocation.
-    fn can_spell(&self, fixup: &Fixup, bytes: &[u8]) -> bool {
-        let Target::Symbol(name) = &fixup.target else { return true };
-        let ordinary = match fixup.field {
-            // The call after a thread-local lookup has prefixes that the linker needs.
-            Field::Code(RelocationKind::Call) => bytes[0] != 0x66,
-            Field::Code(RelocationKind::Got) => !self.image.is_far(name),
-            Field::Code(RelocationKind::Relative | RelocationKind::TlsInitialExec) => true,
-            _ => false,
-        };
-        ordinary && is_plain(name) && !is_intel_keyword(name)
-    }
-
-    fn instruction_text(&mut self, instruction: &Instruction, section: usize, fixup: Option<&Fixup>) -> String {
-        let mut text = String::new();
-        let reference = fixup.map(|fixup| {
-            let suffix = match fixup.field {
-                Field::Code(RelocationKind::Call) => "@PLT",
-                Field::Code(RelocationKind::Got) => "@GOTPCREL",
-                Field::Code(RelocationKind::TlsGeneralDynamic) => "@TLSGD",
-                Field::Code(RelocationKind::TlsInitialExec) => "@GOTTPOFF",
-                _ => "",
-            };
-            self.target(fixup, 0) + suffix + &signed(fixup.addend + (instruction.next_ip() - fixup.offset) as i64)
-        });
-        if is_branch(instruction) {
-            self.formatter.format_mnemonic(instruction, &mut text);
-            let target = || self.label(Place { section, offset: instruction.near_branch_target() });
-            return format!("{text} {}", reference.unwrap_or_else(target));
-        }
-        if instruction.mnemonic() == Mnemonic::Nop {
-            return format!(".nops {}", instruction.len());
-        }
-        self.formatter.format(instruction, &mut text);
-        if text.starts_with('f') {
-            text = x87_text(text);
-        }
-        match (reference, fixup) {
-            (Some(reference), _) if instruction.is_ip_rel_memory_operand() => {
-                text.replacen("[rip]", &format!("[rip+{reference}]"), 1)
-            }
-            (_, Some(fixup)) => text.replacen(']', &format!("+{}@TPOFF]", self.target(fixup, fixup.addend)), 1),
-            _ => text,
-        }
-    }
 }
 
 /// Everything that has a place, in order, but for aliases, constructors and destructors.
@@ -353,27 +296,6 @@ fn items<'i>(image: &'i Image) -> Vec<(Place, Item<'i>)> {
     items
 }
 
-/// The instructions of `function`, with offsets in the section for addresses. Data inside inline assembly may
-/// decode as anything, so no instruction is allowed to run over a place that is known to start one.
-fn decode(function: &PlacedFunction) -> Vec<Instruction> {
-    let code = &function.code;
-    let mut starts: BTreeSet<u32> = function.entries.iter().copied().collect();
-    starts.extend(code.unwind.iter().map(|step| step.0).chain([0, code.bytes.len() as u32]));
-    let pieces = starts.iter().zip(starts.iter().skip(1)).flat_map(|(&start, &end)| {
-        let (bytes, address) = (&code.bytes[start as usize..end as usize], function.place.offset + u64::from(start));
-        Decoder::with_ip(64, bytes, address, DecoderOptions::NONE)
-    });
-    pieces.collect()
-}
-
-/// An x87 instruction as the assembler spells it, which names the top of the stack only beside another register.
-fn x87_text(mut text: String) -> String {
-    if text.contains('[') || ["fld ", "fst ", "fstp ", "fxch "].iter().any(|name| text.starts_with(name)) {
-        text = text.replacen(" st, ", " ", 1).trim_end_matches(", st").into();
-    }
-    (0..8).fold(text, |text, n| text.replace(&format!(" st{n}"), &format!(" st({n})")))
-}
-
 fn code_range(function: &PlacedFunction) -> Range<u64> {
     function.place.offset..function.place.offset + function.code.bytes.len() as u64
 }
@@ -383,52 +305,8 @@ fn fixups_in(section: &Section, range: Range<u64>) -> &[Fixup] {
     &section.fixups[from(range.start)..from(range.end)]
 }
 
-fn is_branch(instruction: &Instruction) -> bool {
-    instruction.op_count() == 1 && instruction.op0_kind() == OpKind::NearBranch64
-}
-
 fn has_inline_assembly(function: &PlacedFunction) -> bool {
     let has_code =
         |attr: &Attr| matches!(attr, Attr::Asm(asm) if asm.encoded.as_ref().is_some_and(|e| !e.bytes.is_empty()));
     function.source.all_ops().into_iter().any(|op| has_code(function.source.attr(op)))
-}
-
-fn is_plain(name: &str) -> bool {
-    !name.starts_with(|first: char| first.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'))
-}
-
-/// Whether Intel's syntax may read `name` as a register or an operator.
-fn is_intel_keyword(name: &str) -> bool {
-    const WORDS: &str = "al ah ax eax rax axl bl bh bx ebx rbx bxl cl ch cx ecx rcx cxl dl dh dx edx rdx dxl si sil esi rsi \
-        di dil edi rdi sp spl esp rsp bp bpl ebp rbp eip rip eiz riz cs ds es fs gs ss st flat and eq ge gt le lt mod ne \
-        not offset or shl shr xor byte word dword fword qword mmword tbyte oword xmmword ymmword zmmword near far short \
-        ptr bcst";
-    let name = name.to_ascii_lowercase();
-    let numbered = name.find(|c: char| c.is_ascii_digit()).map(|digit| &name[..digit]);
-    numbered
-        .is_some_and(|stem| ["r", "k", "mm", "xmm", "ymm", "zmm", "tmm", "cr", "dr", "db", "tr", "bnd"].contains(&stem))
-        || WORDS.split(' ').any(|word| word == name)
-}
-
-fn symbol_text(name: &str) -> String {
-    if is_plain(name) { name.into() } else { format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\"")) }
-}
-
-fn quoted(bytes: &[u8]) -> String {
-    let escaped = bytes.iter().map(|&byte| match byte {
-        b'"' | b'\\' => format!("\\{}", byte as char),
-        b'\n' => "\\n".into(),
-        b' '..=b'~' => (byte as char).into(),
-        _ => format!("\\{byte:03o}"),
-    });
-    format!("\"{}\"", escaped.collect::<String>())
-}
-
-fn byte_list(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:#04x}")).collect::<Vec<_>>().join(",")
-}
-
-fn signed(addend: i64) -> String {
-    if addend == 0 { String::new() } else { format!("{addend:+}") }
 }
