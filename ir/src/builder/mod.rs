@@ -38,6 +38,7 @@ use std::sync::Arc;
 /// hopt_ir::verify(&module)?;
 /// # Ok::<(), hopt_ir::Diagnostic>(())
 /// ```
+#[non_exhaustive]
 pub struct Builder<'f> {
     /// The function being built, for constants, blocks and queries.
     pub func: &'f mut Function,
