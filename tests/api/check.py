@@ -119,7 +119,8 @@ def main() -> int:
     arguments = parser.parse_args()
     if not arguments.no_build:
         output_of("cargo", "doc", "--locked", "--workspace", "--no-deps", "--lib")
-        output_of("cargo", "build", "--locked", "--workspace", "--bins")
+        # With the examples, the dependencies have the features that the tests give them, and are not built again.
+        output_of("cargo", "build", "--locked", "--workspace", "--bins", "--examples")
     target = Path(json.loads(output_of("cargo", "metadata", "--no-deps", "--format-version=1"))["target_directory"])
 
     differs = False
