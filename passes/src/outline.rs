@@ -207,16 +207,22 @@ pub(crate) fn define(module: &mut Module, parent: &Name, func: Function, more: F
     }
     // A slot that lives only within the loop now lives during the call as well.
     erase_lifetimes(&mut module.functions[parent]);
-    // An address within one of them may now come through the frame.
-    for name in module.functions[parent].referenced_symbols() {
-        if let Some(SymbolKind::Variable(variable)) = module.symbols.get_mut(name).map(|symbol| &mut symbol.kind) {
-            variable.unaliased = false;
-        }
-    }
+    share_addresses(module, parent, &func);
     let symbol = module.define(func);
     (symbol.linkage, symbol.dso_local) = (Linkage::Internal, true);
     if let SymbolKind::Function { attrs, .. } = &mut symbol.kind {
         *attrs = inherited | more | FunctionAttrs::NO_INLINE;
+    }
+}
+
+/// An address within any variable that `parent` or `outlined` names may now pass through the frame.
+///
+/// This must come before either is optimized.
+pub(crate) fn share_addresses(module: &mut Module, parent: &Name, outlined: &Function) {
+    for name in module.functions[parent].referenced_symbols().chain(outlined.referenced_symbols()) {
+        if let Some(SymbolKind::Variable(variable)) = module.symbols.get_mut(name).map(|symbol| &mut symbol.kind) {
+            variable.unaliased = false;
+        }
     }
 }
 

@@ -100,6 +100,7 @@ pub(crate) fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(),
         cx.on_function(symbols, |cx| finder.run(func, cx));
     }
 
+    tuned.iter().for_each(|tuned| outline::share_addresses(module, &tuned.parent, &tuned.template));
     let (settings, is_forced) = (cx.settings(), cx.is_forced());
     let compile = |tuned: &Tuned| {
         let is_wanted = |position: usize| match tuned.choice {
