@@ -133,6 +133,8 @@ fn legal(func: &Function, site: Site<'_>, cx: &Context<'_>, lp: For) -> Verdict<
             func.effects(op, cx.symbols).intersects(Effects::READS | Effects::WRITES)
                 && !func.call_attrs(op, cx.symbols).contains(FunctionAttrs::ARGUMENT_MEMORY)
                 || func.results(op).iter().any(|&result| func.ty(result).is_ptr())
+                // The C library declares this one `const`.
+                || func.callee(op).is_some_and(|name| name.as_str() == "pthread_self")
         }
         opcode => opcode == Opcode::TlsAddress,
     };
