@@ -49,7 +49,12 @@ pub(crate) fn generate(mut module: Module, options: Vec<String>, directory: Opti
         if text.len() > hopt_ir::text::MAX_TEXT_BYTES {
             return Err(Error::input(format!("`{}` is too large for -flto; compile it without", symbol.name())));
         }
-        let (checksum, hash) = (xxh3_64(text.as_bytes()), body::hash_of_code(text));
+        let checksum = xxh3_64(text.as_bytes());
+        let hash = if module.functions.get(symbol.name()).is_some_and(has_marked_loop) {
+            checksum
+        } else {
+            body::hash_of_code(text)
+        };
         let summary = module.functions.get_index_of(symbol.name()).map(|position| &summaries[position]);
         writer.define(symbol, summary, Body { offset, length: text.len() as u32, checksum, hash });
         offset += text.len() as u64;
@@ -57,6 +62,11 @@ pub(crate) fn generate(mut module: Module, options: Vec<String>, directory: Opti
     [writer.index.constructors, writer.index.destructors] = [&module.constructors, &module.destructors]
         .map(|calls| calls.iter().map(|call| (writer.id(&call.function), call.priority)).collect());
     object::write(&writer.index, texts.concat().into_bytes())
+}
+
+/// A loop that a pragma marks for tuning has its line in its code.
+fn has_marked_loop(func: &Function) -> bool {
+    func.all_blocks().into_iter().any(|block| func.loop_attrs(block).is_some_and(|attrs| attrs.tune_chunks.is_some()))
 }
 
 /// Calls of an `inline` function whose real definition is elsewhere go to a static copy of the unit's own version.

@@ -52,6 +52,8 @@ pub(super) struct Program {
     pub(super) exposures: Vec<Exposure>,
     /// The names whose undefined references go to `__wrap_NAME`.
     pub(super) wrapped: FxHashSet<String>,
+    /// Whether the result will be linked with others, whose sources may have the same names.
+    pub(super) is_partial: bool,
     unit_numbers: Vec<u32>,
     tags: FxHashSet<u32>,
 }
@@ -67,6 +69,8 @@ impl Program {
     ) -> Result<Range<SymbolId>, Error> {
         let Index { source, options, executed, constructors, destructors, graph } = index;
         let first = self.graph.symbols.len() as SymbolId;
+        let salts = graph.definitions.iter().filter(|_| self.is_partial).map(|definition| definition.body.checksum);
+        let mut tag = salts.fold(xxh3_64(source.as_bytes()), u64::wrapping_add) as u32;
         if !self.graph.append(graph) {
             return Err(Error::input("the program has more than 2^32 symbols, calls or bytes of names"));
         }
@@ -75,7 +79,6 @@ impl Program {
         self.destructors.extend(destructors.into_iter().map(renumbered));
         self.executed += executed;
         self.unit_numbers.resize(self.graph.definitions.len(), self.units.len() as u32);
-        let mut tag = xxh3_64(source.as_bytes()) as u32;
         while !self.tags.insert(tag) {
             tag = tag.wrapping_add(1);
         }

@@ -7,6 +7,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 pub(super) const MAGIC: &[u8] = b"!<arch>\n";
 pub(super) const THIN_MAGIC: &[u8] = b"!<thin>\n";
@@ -33,6 +34,10 @@ impl Archive {
         let mut archive = Self { whole, is_thin, long_names: Vec::new(), first_member, symbols: FxHashMap::default() };
         archive.read_tables(&file).ok_or_else(|| archive.whole.cut_off())?;
         Ok(archive)
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.whole.path
     }
 
     fn read_tables(&mut self, file: &File) -> Option<()> {

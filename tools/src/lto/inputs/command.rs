@@ -61,6 +61,8 @@ pub(super) struct Command {
     /// Whether a library's references bind to its own definitions.
     pub(super) is_symbolic: bool,
     pub(super) allows_duplicates: bool,
+    /// The archives whose symbols are not exported, or `ALL`.
+    excluded: Vec<String>,
 }
 
 /// The names in an expression or script.
@@ -137,11 +139,18 @@ impl Command {
             "export-dynamic-symbol" if !text.contains(['*', '?', '[']) => self.mentioned.push(text),
             "E" | "undefined-glob" => self.exports_all = true,
             _ if name.starts_with("export-dynamic") || name.starts_with("dynamic-list") => self.exports_all = true,
+            "exclude-libs" => self.excluded.extend(text.split([',', ':']).map(String::from)),
             "Bsymbolic" => self.is_symbolic = true,
             "allow-multiple-definition" => self.allows_duplicates = true,
             "z" if text == "muldefs" => self.allows_duplicates = true,
             _ => {}
         }
+    }
+
+    /// Whether `--exclude-libs` names `archive`.
+    pub(super) fn hides(&self, archive: &Path) -> bool {
+        let names = [Some("ALL".as_ref()), archive.file_name(), archive.file_stem()];
+        self.product != Product::Relocatable && self.excluded.iter().any(|name| names.contains(&Some(name.as_ref())))
     }
 
     /// The file that an input stands for. One that a script names may also lie `beside` the script.

@@ -9,6 +9,7 @@ mod table;
 
 pub(super) use command::Product;
 
+use super::is_runtime_function;
 use super::object::MARKER;
 use super::program::Program;
 use crate::{Error, output};
@@ -16,7 +17,7 @@ use archive::Archive;
 use command::{Command, Item, Mode};
 use file::{Contents, Extent, Library, NativeSymbol};
 use rustc_hash::FxHashSet;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -25,8 +26,6 @@ use table::{Strength, Table};
 /// Where linkers look after the directories that they are given.
 const DEFAULT_DIRECTORIES: &str =
     "/usr/local/lib/x86_64-linux-gnu:/usr/local/lib64:/lib64:/usr/lib64:/usr/local/lib:/lib:/usr/lib";
-/// Any code may come to call these, so they are taken from an archive of units while that is possible.
-const ALWAYS_NEEDED: [&str; 3] = ["memcpy", "memmove", "memset"];
 const MAX_SCRIPT_DEPTH: usize = 32;
 
 /// The arguments of the linker itself.
@@ -61,6 +60,8 @@ pub(super) struct Rewrite {
     replaced: BTreeMap<(usize, usize), Vec<Extent>>,
     /// The symbols for which native members were taken. They still are, although the reference may be optimized away.
     required: Vec<String>,
+    /// The native archives that are replaced. They follow all else, for the calls that compiling adds.
+    moved: Vec<PathBuf>,
 }
 
 impl Rewrite {
@@ -79,7 +80,9 @@ impl Rewrite {
             }
             position = end;
         }
-        Ok(words.into_iter().chain(objects).chain(line.words[position..line.own.end].iter().cloned()).collect())
+        words.extend(objects.chain(line.words[position..line.own.end].iter().cloned()));
+        words.extend(self.moved.iter().map(OsString::from));
+        Ok(words)
     }
 }
 
@@ -98,8 +101,8 @@ pub(super) fn resolve(line: &LinkLine) -> Result<(Program, Product, Rewrite), Er
     scan.items(&command.items, None, 0)?;
     // Some linkers also go back to earlier archives, and those that do not would fail here.
     scan.search_archives(0)?;
-    let Scan { table, rewrite, archives, .. } = scan;
-    drop(archives);
+    let Scan { table, mut rewrite, archives, .. } = scan;
+    archives.into_iter().for_each(|open| open.hand_over(&table, &mut rewrite));
     Ok((table.finish(&command), command.product, rewrite))
 }
 
@@ -120,6 +123,29 @@ struct OpenArchive {
     taken: FxHashSet<u64>,
     /// How many of the wanted symbols have been looked up in it.
     searched: usize,
+    /// How many were wanted when the linker first left it.
+    passed: usize,
+    /// The native members that were taken, each with the symbol that it was taken for.
+    natives: Vec<(Extent, Option<String>)>,
+}
+
+impl OpenArchive {
+    /// Has the linker take the native members that the scan took, and no others.
+    fn hand_over(self, table: &Table, rewrite: &mut Rewrite) {
+        let Some(place) = self.place else { return };
+        // The units move ahead of the archive, which would then offer what they got from a later input.
+        let is_offered = |&entry: &u32| {
+            self.archive.symbols.get(table.state(entry).0).is_some_and(|member| !self.taken.contains(member))
+        };
+        let has_units = self.archive.symbols.contains_key(MARKER);
+        let (members, reasons): (Vec<_>, Vec<_>) = self.natives.into_iter().unzip();
+        if has_units || table.wanted[self.passed..].iter().any(is_offered) {
+            rewrite.moved.extend((!has_units).then(|| self.archive.path().to_owned()));
+            rewrite.replaced.entry(place).or_default().extend(members);
+        } else {
+            rewrite.required.extend(reasons.into_iter().flatten());
+        }
+    }
 }
 
 impl Scan<'_> {
@@ -177,14 +203,17 @@ impl Scan<'_> {
 
     fn archive(&mut self, archive: Archive, mode: Mode, place: Option<(usize, usize)>) -> Result<(), Error> {
         if archive.symbols.contains_key(MARKER) {
-            self.rewrite.replaced.extend(place.map(|place| (place, Vec::new())));
-            let defined = ALWAYS_NEEDED.into_iter().filter(|&name| archive.symbols.contains_key(name));
-            defined.for_each(|name| self.table.require(name));
+            // Any code may come to call these, and by then it is too late to take a unit.
+            let offered = archive.symbols.keys().filter(|name| is_runtime_function(name));
+            offered.collect::<BTreeSet<_>>().into_iter().for_each(|name| self.table.require(name));
         }
         let (number, members) = (self.archives.len(), if mode.is_whole { archive.members()? } else { Vec::new() });
-        self.archives.push(OpenArchive { archive, place, taken: FxHashSet::default(), searched: 0 });
+        let (taken, natives) = Default::default();
+        self.archives.push(OpenArchive { archive, place, taken, searched: 0, passed: 0, natives });
         members.into_iter().try_for_each(|member| self.take(number, member, None))?;
-        self.search_archives(number)
+        self.search_archives(number)?;
+        self.archives[number].passed = self.table.wanted.len();
+        Ok(())
     }
 
     /// Takes members from the archives from `first` on, until none has a symbol that is wanted.
@@ -225,12 +254,12 @@ impl Scan<'_> {
     fn take(&mut self, number: usize, member: u64, reason: Option<String>) -> Result<(), Error> {
         let open = &mut self.archives[number];
         open.taken.insert(member);
-        let (file, place) = (open.archive.member(member)?, open.place);
-        if let (false, Some(place)) = (self.object(&file, file.read()?)?, place) {
-            match self.rewrite.replaced.get_mut(&place) {
-                Some(members) => members.push(file),
-                None => self.rewrite.required.extend(reason),
-            }
+        let (file, is_hidden) = (open.archive.member(member)?, self.command.hides(open.archive.path()));
+        let first_symbol = self.table.program.graph.symbols.len();
+        if !self.object(&file, file.read()?)? {
+            self.archives[number].natives.push((file, reason));
+        } else if is_hidden {
+            self.table.hide_definitions(first_symbol);
         }
         Ok(())
     }

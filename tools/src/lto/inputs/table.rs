@@ -52,6 +52,7 @@ pub(super) struct Table {
 impl Table {
     pub(super) fn new(command: &Command) -> Self {
         let mut table = Self { allows_duplicates: true, ..Self::default() };
+        table.program.is_partial = command.product == Product::Relocatable;
         table.program.wrapped = command.wrapped.iter().cloned().collect();
         let native = |strength| move |name: &String| NativeSymbol { name: name.clone(), strength, is_weak: false };
         let required = command.required.iter().map(native(Strength::Undefined));
@@ -148,6 +149,16 @@ impl Table {
             }
         }
         Ok(())
+    }
+
+    /// Hides the global definitions that prevail among the program's symbols from `first` on.
+    pub(super) fn hide_definitions(&mut self, first: usize) {
+        for (symbol, entry) in self.program.graph.symbols[first..].iter().zip(&self.entry_of[first..]) {
+            let entry = entry.map(|entry| &mut self.entries[entry as usize]);
+            if let Some(entry) = entry.filter(|entry| entry.node.is_some() && entry.node == symbol.definition) {
+                entry.visibility = Visibility::Hidden;
+            }
+        }
     }
 
     fn define(&mut self, position: usize, strength: Strength, node: Option<Node>) -> Result<(), Error> {

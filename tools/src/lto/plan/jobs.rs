@@ -105,10 +105,13 @@ impl Plan<'_> {
             Known::Bits(bits) => (position, Constant::Bits(bits)),
             Known::Function(function) => (position, Constant::Function(names[&function].clone())),
         };
-        let body = program.definition(node).body;
+        let (body, recipe) = (program.definition(node).body, self.recipe(number));
+        // A tuned loop is known by its line.
+        let needs_lines =
+            recipe.codegen.debug_lines || recipe.pipeline.tune_loops || !recipe.settings.loop_tuning.choices.is_empty();
         Definition {
             name: names[&node].clone(),
-            hash: if self.recipe(number).codegen.debug_lines { body.checksum } else { body.hash },
+            hash: if needs_lines { body.checksum } else { body.hash },
             role: self.role(contents, node).unwrap_or(Role::Private),
             is_kept: program.definition(node).is_kept && contents.owns(node) && constants.is_empty(),
             renames: renames.map(|(old, new)| (old.to_owned(), new)).collect(),

@@ -64,6 +64,21 @@ fn the_cache_rebuilds_what_has_changed() {
 }
 
 #[test]
+fn the_cache_follows_the_lines_of_tuned_loops() {
+    for (options, pragma) in [("-floop-tune", ""), ("", "#pragma SPLITLOOP 4\n")] {
+        let project = Project::new(&[]);
+        for blank_lines in ["", "\n\n"] {
+            let scale = format!("void scale(int *a, int n) {{\n{pragma}for (int i = 0; i < n; i++) a[i] *= a[i]; }}");
+            project.write("scale.c", format!("{blank_lines}{scale}"));
+            project.hcc(&format!("-O2 -flto {options} -shared -fPIC scale.c -flto-cache=cache -o cached"));
+            project.hcc(&format!("-O2 -flto {options} -shared -fPIC scale.c -o fresh"));
+            assert!(project.bytes("cached") == project.bytes("fresh"));
+            says(&project.tool("strings", "cached"), &["loop scale.c:"]);
+        }
+    }
+}
+
+#[test]
 fn the_cache_is_bounded_and_shared() {
     let project = chain();
     project.hcc(&format!("{CHAIN} -o fresh"));

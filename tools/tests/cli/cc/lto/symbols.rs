@@ -76,6 +76,60 @@ fn archives_give_only_what_is_wanted() {
 }
 
 #[test]
+fn an_archive_does_not_serve_the_objects_after_it() {
+    let files = [
+        (
+            "main.c",
+            "int printf(const char *, ...), outer(void), own(void); int main(void) { printf(\"%d\\n\", outer() + own()); }",
+        ),
+        ("outer.c", "int inner(void); int outer(void) { return inner(); }"),
+        ("own.c", "int own(void) { return 10; }"),
+        ("early.c", "int inner(void) { return 1; }"),
+        ("late.c", "int inner(void) { return 2; }"),
+    ];
+    let steps = [
+        "gcc -c own.c early.c late.c",
+        "ar rc libearly.a own.o early.o",
+        "ar rc liblate.a late.o",
+        "hcc main.c libearly.a outer.c liblate.a",
+    ];
+    same_as_without(&files, &steps, "12\n");
+}
+
+#[test]
+fn an_archive_serves_the_calls_that_compiling_adds() {
+    let main = "int printf(const char *, ...); double floor(double); int main(int n, char **v) { printf(\"%g\\n\", floor(n * 1.5)); }";
+    let files = [("main.c", main), ("floor.c", "double floor(double x) { return 42; }")];
+    same_as_without(&files, &["hcc -c floor.c", "ar rc libown.a floor.o", "hcc main.c libown.a"], "42\n");
+}
+
+#[test]
+fn excluded_archives_export_nothing() {
+    let outer = "int inner(void); int outer(void) { return inner(); }";
+    let project = Project::new(&[("outer.c", outer), ("inner.c", "int inner(void) { return 1; }")]);
+    project.hcc("-O2 -flto -fPIC -c outer.c inner.c");
+    project.tool("ar", "rc libinner.a inner.o");
+    for (excluded, exported) in [("ALL", "outer\n"), ("libinner.a", "outer\n"), ("libother.a", "inner\nouter\n")] {
+        project.hcc(&format!("-flto -shared outer.o libinner.a -Wl,--exclude-libs,{excluded} -o out.so"));
+        assert_eq!(project.tool("nm", "-Dj --defined-only out.so"), exported);
+    }
+}
+
+#[test]
+fn partial_links_of_namesakes_link_together() {
+    let project = Project::new(&[("main.c", "int one(void), two(void); int main(void) { return one() - two(); }")]);
+    for name in ["one", "two"] {
+        let shared = "static int calls; __attribute__((noinline)) static int count(void) { return ++calls; }";
+        let users =
+            format!("int {name}(void) {{ return count(); }} int {name}_more(void) {{ return count() + calls; }}");
+        project.write("util.c", format!("{shared} {users}"));
+        project.hcc(&format!("-O2 -flto -flto-partition=max -r util.c -o {name}.o"));
+    }
+    project.hcc("main.c one.o two.o");
+    assert_eq!(project.run("a.out"), "");
+}
+
+#[test]
 fn shared_libraries_see_and_are_overridden() {
     let main = r#"#include <dlfcn.h>
         #include <stdio.h>
