@@ -39,7 +39,7 @@ fn hazards() {
     sources.retain(|path| path.extension().is_some_and(|extension| extension == "c"));
     let all = sources.len();
     sources.retain(|path| !fs::read_to_string(path).unwrap().contains("mmap("));
-    assert_eq!(all - sources.len(), 2, "only the two that map memory run natively alone");
+    assert_eq!(all - sources.len(), 3, "only the three that map memory run natively alone");
     for source in sources {
         check(&source, &fs::read_to_string(source.with_extension("expected")).unwrap());
     }
