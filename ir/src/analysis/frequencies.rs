@@ -83,9 +83,16 @@ impl Frequencies {
         if func.has_regions() || !order.iter().any(closes_cycle) {
             return;
         }
-        for &block in (0..CYCLE_PASSES).flat_map(|_| &order[1..]) {
-            let arriving: f64 = entries(block).map(|&edge| self.edge(func, edge)).sum();
-            self.blocks[block] = (arriving * loops.headed_by(block).map_or(1.0, |lp| self.iterations(lp))).min(CEILING);
+        let mut sources: Vec<(Block, f64)> = Vec::new();
+        let equation = |&block: &Block| {
+            let first = sources.len();
+            sources.extend(entries(block).map(|&edge| (func.source(edge), self.probability(edge))));
+            (block, first..sources.len(), loops.headed_by(block).map_or(1.0, |lp| self.iterations(lp)))
+        };
+        let equations: Vec<_> = order[1..].iter().map(equation).collect();
+        for (block, terms, iterations) in (0..CYCLE_PASSES).flat_map(|_| &equations) {
+            let arriving: f64 = sources[terms.clone()].iter().map(|&(from, share)| self.blocks[from] * share).sum();
+            self.blocks[*block] = (arriving * iterations).min(CEILING);
         }
     }
 

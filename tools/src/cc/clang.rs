@@ -92,6 +92,8 @@ pub(super) enum Places {
 pub(super) fn parser(clang: &Path, options: &Options, source: &Source, places: Places) -> Command {
     let mut command = configured(clang, options);
     command.args(["-Xclang", "-disable-llvm-passes", "-fno-stack-protector"]);
+    // The IR has no `undef`, so these marks would only take time.
+    command.args(["-Xclang", "-no-enable-noundef-analysis"]);
     command.args(match places {
         Places::None => None,
         Places::Lines => Some("-gline-tables-only"),
