@@ -34,8 +34,7 @@ impl Solver {
     pub(crate) fn is_empty(&self, system: System) -> bool {
         let allowed = self.steps_left.get().min(MAX_STEPS);
         let mut steps = allowed;
-        let rows = system.0.into_iter().map(Linear::tightened).collect();
-        let is_empty = System(rows).proves_empty_within(&mut steps);
+        let is_empty = system.compacted().proves_empty_within(&mut steps);
         self.charge(allowed - steps);
         is_empty
     }
@@ -47,6 +46,18 @@ impl Solver {
 }
 
 impl System {
+    /// With tight rows, and without the variables that none mentions. A schedule leaves most of its own unused.
+    fn compacted(mut self) -> Self {
+        let mut is_used = vec![false; self.0.iter().map(|row| row.coefficients.len()).max().unwrap_or(0)];
+        self.0.iter().flat_map(Linear::terms).for_each(|(variable, _)| is_used[variable] = true);
+        let used: Vec<usize> = (0..is_used.len()).filter(|&variable| is_used[variable]).collect();
+        for row in &mut self.0 {
+            let coefficients = used.iter().map_while(|&variable| row.coefficients.get(variable).copied()).collect();
+            *row = Linear { coefficients, constant: row.constant }.tightened();
+        }
+        self
+    }
+
     /// Each call of itself has a variable or an inequality less, which bounds the recursion.
     fn proves_empty_within(mut self, steps: &mut u64) -> bool {
         loop {
@@ -80,8 +91,8 @@ impl System {
     /// Of the rows whose opposite is there too, the one that leaves the least room, and that room.
     fn narrowest_slab(&self) -> Option<(Linear, i128)> {
         let slab = |row: &Linear| {
-            let opposite = -row;
-            let found = self.0.binary_search_by(|other| other.coefficients.cmp(&opposite.coefficients)).ok()?;
+            let opposite = || row.coefficients.iter().map(|coefficient| -coefficient);
+            let found = self.0.binary_search_by(|other| other.coefficients.iter().copied().cmp(opposite())).ok()?;
             Some(row.constant + self.0[found].constant)
         };
         let rising = self.0.iter().filter(|row| row.coefficients.last().is_some_and(|&last| last > 0));
