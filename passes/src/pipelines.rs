@@ -101,22 +101,27 @@ const FINISH: &str = "licm,iv-opts,reassociate,licm,merge-stores,dce,simplify-cf
 fn loop_optimizer(options: &PipelineOptions) -> String {
     let when = |wanted: bool, passes: &str| if wanted { passes.to_owned() } else { String::new() };
     let (vectorize, unroll) = (options.vectorize, options.unroll_loops);
-    let model = format!("cost-model,may-vectorize={vectorize}");
-    let peel_complete = format!("peel-complete{{{model}}}");
-    let optimize_nests = format!(
-        "optimize-nests{{may-interchange={},may-tile={},may-jam={},may-vectorize={vectorize}}}",
-        options.interchange, options.tile, options.unroll_and_jam
-    );
+    // A switch that is on is left out, since a value in braces would overrule `--param`.
+    let off = |switch: &str, is_on: bool| when(!is_on, &format!("{switch}=false"));
+    let (no_vectors, no_unrolling) = (off("may-vectorize", vectorize), off("may-unroll", unroll));
+    let model = joined(&["cost-model", &no_vectors]);
+    let peel_complete = configured("peel-complete", &[&model]);
+    let no_moves = joined(&[
+        &off("may-interchange", options.interchange),
+        &off("may-tile", options.tile),
+        &off("may-jam", options.unroll_and_jam),
+    ]);
+    let optimize_nests = configured("optimize-nests", &[&no_moves, &no_vectors]);
     let is_o3 = options.level >= OptLevel::O3;
     let passes = [
         &when(options.interchange || options.tile || options.unroll_and_jam, &optimize_nests),
-        &when(options.distribute_loops, &format!("distribute{{may-vectorize={vectorize}}}")),
+        &when(options.distribute_loops, &configured("distribute", &[&no_vectors])),
         NORMALIZE_LOOPS,
         &peel_complete,
         "version-licm,version-stride,iv-canon,simplify,simplify-cfg",
         &when(
             options.version_loops_using_histograms,
-            &format!("version-hist{{{model},may-unroll={unroll},max-version-counts=3}}"),
+            &configured("version-hist", &[&model, &no_unrolling, "max-version-counts=3"]),
         ),
         CLEAN_UP,
         &peel_complete,
@@ -126,8 +131,8 @@ fn loop_optimizer(options: &PipelineOptions) -> String {
         &when(is_o3, "split"),
         CLEAN_UP,
         "iv-canon,scev-const,loop-idiom,simplify,simplify-cfg,dce",
-        &when(options.use_histograms_in_peeling, &format!("peel-hist{{{model},may-unroll={unroll}}}")),
-        &when(vectorize, &format!("predcom{{only-recurrences}},dce,vectorize{{may-unroll={unroll}}}")),
+        &when(options.use_histograms_in_peeling, &configured("peel-hist", &[&model, &no_unrolling])),
+        &when(vectorize, &joined(&["predcom{only-recurrences},dce", &configured("vectorize", &[&no_unrolling])])),
         &when(vectorize && options.use_histograms_in_peeling, PEEL_VECTOR_LOOPS),
         &when(
             options.peel_loops_without_histogram,
@@ -144,6 +149,12 @@ fn loop_optimizer(options: &PipelineOptions) -> String {
         "thread-jumps,superblock{clean-up}",
     ];
     joined(&passes)
+}
+
+/// `pass`, with the settings that are not empty in its braces.
+fn configured(pass: &str, settings: &[&str]) -> String {
+    let settings = joined(settings);
+    if settings.is_empty() { pass.to_owned() } else { format!("{pass}{{{settings}}}") }
 }
 
 impl Pipeline {

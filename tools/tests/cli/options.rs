@@ -116,6 +116,17 @@ fn passes_are_listed_with_their_parameters() {
 }
 
 #[test]
+fn a_switch_reaches_the_passes_of_a_standard_pipeline() {
+    let sandbox = Sandbox::with("a.hir", include_str!("../../../tests/passes/optimize-nests/matmul.hir"));
+    let jams = |param: &str| {
+        let ran = sandbox.run(HOPT, &["a.hir", "-O2", "--remarks", "--param", param]);
+        assert!(ran.stderr.contains("applied: optimize-nests"), "{}", ran.stderr);
+        ran.stderr.contains("unrolled and jammed")
+    };
+    assert_eq!(["may-jam=true", "may-jam=false"].map(jams), [true, false]);
+}
+
+#[test]
 fn output_goes_through_links_and_keeps_its_permissions() {
     let sandbox = sandbox();
     let expected = sandbox.run(HOPT, &["a.hir"]).success();
