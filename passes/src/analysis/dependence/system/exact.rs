@@ -48,7 +48,7 @@ impl Solver {
 impl System {
     /// With tight rows, and without the variables that none mentions. A schedule leaves most of its own unused.
     fn compacted(mut self) -> Self {
-        let mut is_used = vec![false; self.0.iter().map(|row| row.coefficients.len()).max().unwrap_or(0)];
+        let mut is_used = vec![false; self.width()];
         self.0.iter().flat_map(Linear::terms).for_each(|(variable, _)| is_used[variable] = true);
         let used: Vec<usize> = (0..is_used.len()).filter(|&variable| is_used[variable]).collect();
         for row in &mut self.0 {
@@ -63,6 +63,7 @@ impl System {
         loop {
             let Some(left) = steps.checked_sub(1) else { return false };
             *steps = left;
+            self.eliminate_loose_variables();
             if self.tidy().is_none() {
                 return true;
             }
@@ -85,6 +86,20 @@ impl System {
             dark.cast_shadow(variable, |below, above| i128::from(below - 1) * i128::from(above - 1));
             return real.proves_empty_within(steps)
                 || (dark.proves_empty_within(steps) && self.has_empty_splinters(variable, largest(-1).into(), steps));
+        }
+    }
+
+    /// Eliminates the variables for which that is exact and leaves fewer rows. Most counters of a deep nest are such.
+    fn eliminate_loose_variables(&mut self) {
+        for variable in (0..self.width()).rev() {
+            let (mut rows, mut has_unit) = ([0, 0], false);
+            for coefficient in self.0.iter().map(|row| row.coefficient(variable)).filter(|&it| it != 0) {
+                rows[usize::from(coefficient < 0)] += 1;
+                has_unit |= coefficient.abs() == 1;
+            }
+            if (rows[0] == 0) != (rows[1] == 0) || (rows == [1, 1] && has_unit) {
+                self.eliminate(variable);
+            }
         }
     }
 

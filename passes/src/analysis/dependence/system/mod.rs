@@ -207,7 +207,7 @@ impl System {
 
     /// Bounds of `form` over all solutions; none if there is no solution.
     pub(crate) fn range(&self, form: &Linear) -> Option<(i128, i128)> {
-        let result = self.0.iter().chain([form]).map(|row| row.coefficients.len()).max().unwrap_or(0);
+        let result = self.width().max(form.coefficients.len());
         let mut system = self.clone();
         if let Some(definition) = form.minus(&Linear::variable(result)) {
             system.bound(&definition, Some(0), Some(0));
@@ -217,6 +217,11 @@ impl System {
             if row.coefficient(result) > 0 { low = -row.constant } else { high = row.constant }
         }
         (low <= high).then_some((low, high))
+    }
+
+    /// One more than the highest variable.
+    fn width(&self) -> usize {
+        self.0.iter().map(|row| row.coefficients.len()).max().unwrap_or(0)
     }
 
     /// Eliminates every variable but `kept`. None if that shows a contradiction.
@@ -244,8 +249,7 @@ impl System {
 
     /// Elimination loses nothing over the integers if all lower or all upper bounds have a coefficient of one.
     fn cheapest_variable(&self, kept: Option<usize>) -> Option<usize> {
-        let variables = self.0.iter().map(|row| row.coefficients.len()).max()?;
-        let mut bounds = vec![[(0usize, false); 2]; variables];
+        let mut bounds = vec![[(0usize, false); 2]; self.width()];
         for (variable, coefficient) in self.0.iter().flat_map(Linear::terms) {
             let (rows, is_scaled) = &mut bounds[variable][usize::from(coefficient < 0)];
             (*rows, *is_scaled) = (*rows + 1, *is_scaled || coefficient.abs() != 1);
