@@ -23,6 +23,8 @@ const VECTORS: [Register; 16] = [16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27,
 const STEPS_PER_INST: usize = 1500;
 const MIN_STEPS: usize = 1_000_000;
 const POINTS_PER_STEP: usize = 256;
+/// The same for moving pieces aside. Many short pieces may each try that on one that spans the function.
+const ASIDE_STEPS_PER_INST: usize = 50;
 /// The most pieces that one evicts, and that move aside to save a copy.
 const MAX_EVICTED: usize = 16;
 const MAX_MOVED_ASIDE: usize = 3;
@@ -89,8 +91,9 @@ pub(super) fn assign<'a>(body: &'a Body, lifetimes: &'a Lifetimes) -> Option<Ass
             return None;
         }
     }
+    let allowed = this.search.steps + MIN_STEPS + ASIDE_STEPS_PER_INST * body.insts.len();
     for piece in (0..this.pieces.len()).chain(0..this.pieces.len()) {
-        this.follow_hints(piece);
+        this.follow_hints(piece, if this.search.steps < allowed { MAX_MOVED_ASIDE } else { 0 });
     }
     Some(this)
 }
@@ -245,8 +248,7 @@ impl Assignment<'_> {
     fn place(&mut self, piece: usize) -> Option<()> {
         let registers = self.preferences(piece);
         let weight = self.pieces[piece].weight;
-        let ranges = &self.pieces[piece].ranges;
-        self.search.steps += registers.len() * (ranges.len() + length(ranges) as usize / POINTS_PER_STEP);
+        self.search.steps += registers.len() * steps_along(&self.pieces[piece].ranges);
         if let Some(&register) = registers.iter().find(|&&register| self.is_free(piece, register)) {
             let cost = self.opening_cost(piece, register);
             if cost == 0.0 || weight.is_infinite() || !self.split_for_less(piece, cost) {
@@ -305,8 +307,8 @@ impl Assignment<'_> {
         true
     }
 
-    /// Moves `piece` to a register that saves copies, if the pieces there lose less by moving to free ones.
-    fn follow_hints(&mut self, piece: usize) {
+    /// Moves `piece` to a register that saves copies, if at most `max_others` there lose less by moving to free ones.
+    fn follow_hints(&mut self, piece: usize, max_others: usize) {
         let Some(home) = self.pieces[piece].register else { return };
         // Pieces of one bundle that meet are better left together.
         if self.pieces[piece].generation > 0 && self.pieces[piece].ranges.len() > 1 {
@@ -322,9 +324,10 @@ impl Assignment<'_> {
             if gain <= 0.0 {
                 break;
             }
-            let Some(others) = self.obstacles(piece, register, MAX_MOVED_ASIDE, |_| true) else { continue };
+            let Some(others) = self.obstacles(piece, register, max_others, |_| true) else { continue };
             let mut moved = 0;
             for &other in &others {
+                self.search.steps += self.pieces[other].uses.len() + steps_along(&self.pieces[other].ranges);
                 self.vacate(other);
                 let is_open =
                     |&next: &Register| next != register && self.is_paid_for(next) && self.is_free(other, next);
@@ -354,4 +357,9 @@ impl Assignment<'_> {
 
 fn length(ranges: &[Range]) -> u32 {
     ranges.iter().map(|range| range.to - range.from).sum()
+}
+
+/// The steps that it takes to check one register over `ranges`.
+fn steps_along(ranges: &[Range]) -> usize {
+    ranges.len() + length(ranges) as usize / POINTS_PER_STEP
 }

@@ -7,6 +7,9 @@ use regalloc2::{OperandConstraint, OperandKind};
 use rustc_hash::FxHashMap;
 use std::ops::ControlFlow;
 
+/// A long range starts afresh at each multiple of this, so that its owner is found nearby.
+const RESTART_POINTS: Point = 2048;
+
 /// One register at 64 points.
 #[derive(Clone, Copy, Default)]
 struct Word {
@@ -73,14 +76,19 @@ impl<'a> Occupancy<'a> {
     pub(super) fn insert(&mut self, range: Range, register: Register, piece: usize) {
         let column = usize::from(register);
         words(range.from, range.to).for_each(|(word, bits)| self.words[word][column].held |= bits);
-        self.words[range.from as usize / 64][column].starts |= 1 << (range.from % 64);
-        self.owners.insert((register, range.from), (piece as u32, range.to));
+        let mut start = range.from;
+        while start < range.to {
+            self.words[start as usize / 64][column].starts |= 1 << (start % 64);
+            self.owners.insert((register, start), (piece as u32, range.to));
+            start = (start + 1).next_multiple_of(RESTART_POINTS);
+        }
     }
 
     pub(super) fn remove(&mut self, range: Range, register: Register) {
-        let column = usize::from(register);
-        words(range.from, range.to).for_each(|(word, bits)| self.words[word][column].held &= !bits);
-        self.words[range.from as usize / 64][column].starts &= !(1 << (range.from % 64));
+        for (word, bits) in words(range.from, range.to) {
+            let Word { held, starts, .. } = &mut self.words[word][usize::from(register)];
+            (*held, *starts) = (*held & !bits, *starts & !bits);
+        }
     }
 
     /// The points among `bits` at which an instruction keeps `value` out of `register`.
