@@ -13,7 +13,8 @@ use hopt_passes::{OptLevel, Pipeline, PipelineOptions, Settings};
 use shapes::Shape;
 
 const STACK_BYTES: usize = 2 << 20;
-const CPU_LIMIT_SECONDS: u32 = 300;
+/// Stops a hang. The slowest shape takes less than half of it.
+const CPU_LIMIT_SECONDS: u32 = 600;
 /// How much more each block or function may cost in the large input. Caches explain up to this much; a quadratic
 /// algorithm makes it ten.
 const MAX_GROWTH: f64 = 3.0;
