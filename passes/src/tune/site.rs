@@ -9,7 +9,7 @@ use hopt_ir::{
 
 /// The words of a site before its samples, and the samples of each variant. runtime.hir has the layout.
 const HEADER_WORDS: u64 = 11;
-const ROUNDS: u64 = 5;
+const SAMPLES: u64 = 6;
 
 /// A loop that has been outlined.
 pub(super) struct Tuned {
@@ -106,5 +106,5 @@ pub(super) fn define(module: &mut Module, tuned: &Tuned, variants: Vec<(&str, Fu
     };
     variable(named("lines"), lines.len() as u64, lines, Vec::new());
     variable(named("table"), 16 * count, Vec::new(), table);
-    variable(site.clone(), 8 * (HEADER_WORDS + ROUNDS * count), words, vec![Relocation::new(8, named("table"), 0)]);
+    variable(site.clone(), 8 * (HEADER_WORDS + SAMPLES * count), words, vec![Relocation::new(8, named("table"), 0)]);
 }

@@ -71,7 +71,8 @@ fn the_implementation_that_suits_the_input_wins() {
         let (counters, _) = interpreter.variable("calls").unwrap().as_chunks();
         let calls = [0, 1].map(|index| u64::from_le_bytes(counters[index]));
         assert_eq!(calls[0] + calls[1], 5001);
-        assert!((1..1000).contains(&calls[1 - winner]), "{args:?} made these calls: {calls:?}");
+        // The loser is so far behind that it gets one round of the five, in chunks of 28.
+        assert!((1..100).contains(&calls[1 - winner]), "{args:?} made these calls: {calls:?}");
     }
 }
 
