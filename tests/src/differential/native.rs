@@ -39,8 +39,9 @@ fn stand_in(name: &str) -> Option<*const u8> {
     static TEAM_SIZE: AtomicI32 = AtomicI32::new(1);
     static MEMBER: AtomicI32 = AtomicI32::new(0);
     extern "C" fn parallel(function: extern "C" fn(*mut u8), data: *mut u8, threads: i32) {
-        TEAM_SIZE.store(threads, Relaxed);
         for member in (0..threads).rev() {
+            // The member before may have started a team of its own.
+            TEAM_SIZE.store(threads, Relaxed);
             MEMBER.store(member, Relaxed);
             function(data);
         }
